@@ -1,0 +1,1 @@
+"""From a manifest and scanner files to checked, cached samples."""

@@ -1,0 +1,1 @@
+"""Study files, fold plans, the search, Ray Tune and the run folder."""

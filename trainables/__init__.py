@@ -1,0 +1,1 @@
+"""Recipes and the one training loop. Needs torch and timm alone."""

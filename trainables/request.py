@@ -1,0 +1,54 @@
+"""What goes into a fit and what comes out. No torch here, so that a driver need not import it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+Precision = Literal["float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """One fit. It names held-out rows, and holds neither their labels nor their marks."""
+
+    recipe: str  # a built-in name, or "path/to/file.py:Name"
+    settings: dict[str, Any]
+    budget: float  # the share of every stage's epochs
+    precision: Precision
+    seed: int
+    classes: int
+    train: np.ndarray  # rows of the pixel array
+    labels: np.ndarray  # class numbers of those rows
+    lesions: Sequence[Sequence[Sequence[float]]]  # boxes (x_min, y_min, x_max, y_max) of those rows
+    held_out: Sequence[np.ndarray]  # groups of rows; no group's predictions depend on another group
+    keep_model: bool = False  # also return weights, embeddings and Grad-CAM maps
+    pretrained: Path | None = None  # the file that `catalogue.pretrained_file` gave
+    lineage: str = ""  # hashes all that decides training, except settings and budget; names snapshots
+
+
+@dataclass(frozen=True)
+class FitResult:
+    probabilities: np.ndarray  # float32 (held-out rows, classes), group after group
+    curve: list[dict[str, Any]]  # one {"stage", "epoch", "loss"} an epoch, epochs from 1
+    weights: bytes | None = None  # safetensors
+    embeddings: np.ndarray | None = None  # float16 (held-out rows, features)
+    gradcam: np.ndarray | None = None  # float16 (held-out rows, *coarse map), for the predicted class
+
+
+class Snapshots(Protocol):
+    """Training states kept to save work. Any may vanish at any time, and none changes a result."""
+
+    def load(self, name: str) -> bytes | None: ...
+
+    def save(self, name: str, content: bytes) -> None: ...
+
+
+class Diverged(Exception):
+    """The loss or the predictions stopped being finite."""
+
+
+class RecipeError(Exception):
+    """A user's mistake in naming or writing a recipe, or in its settings or weights."""
