@@ -1,14 +1,21 @@
 """A prepared cohort as it lies in a folder. Row i of everything is the same sample, in order of sample id."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-Kind = Literal["volume", "image"]
+from data_prep.settings import Kind
+
+INDEX_FILE = "cohort.json"
+PIXELS_FILE = "pixels.npy"
+MASKS_FILE = "lesion_masks.npy"
+TEMPLATE_FILE = "template.nii.gz"
+REGION_IMAGE_FILE = "regions.nii.gz"
+QC_FILE = "qc.html"
 
 
 @dataclass(frozen=True)
@@ -20,15 +27,20 @@ class Cohort:
     samples: pd.DataFrame  # all text: sample, patient, label, then region, fold and the user's other columns
     pixel_hashes: list[str]
     lesions: list[list[list[float]]]  # per sample, boxes (x_min, y_min, x_max, y_max) in prepared pixels
+    scan_hashes: list[str] = field(default_factory=list)  # of the whole decoded scan, whatever its file format
+    signatures: list[str] = field(default_factory=list)  # perceptual hashes, for near copies
+    preprocessing: dict[str, Any] = field(default_factory=dict)  # the settings that decided the pixels
+    template_hash: str | None = None  # comparable with scan_hashes
+    key: str = ""  # changes with anything that this folder was made from
 
     @classmethod
     def open(cls, folder: Path) -> "Cohort":
-        saved = json.loads((folder / "cohort.json").read_text(encoding="utf-8"))
+        saved = json.loads((folder / INDEX_FILE).read_text(encoding="utf-8"))
         return cls(folder=folder, **{**saved, "samples": pd.DataFrame(saved["samples"])})
 
     @property
     def pixels_file(self) -> Path:
-        return self.folder / "pixels.npy"
+        return self.folder / PIXELS_FILE
 
     @property
     def pixels(self) -> np.ndarray:
@@ -37,4 +49,7 @@ class Cohort:
 
     def lesion_mask(self, row: int) -> np.ndarray | None:
         """Where a sample's lesions lie, as booleans in its prepared shape; None where it has no mark."""
-        raise NotImplementedError
+        if not self.lesions[row]:
+            return None
+        packed = np.load(self.folder / MASKS_FILE, mmap_mode="r")[row]
+        return np.unpackbits(packed, axis=-1, count=len(packed)).astype(bool)

@@ -1,9 +1,9 @@
 """The `data` section of a study file."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 
 def _beside_the_naming_file(path: Path, info: ValidationInfo) -> Path:
@@ -11,6 +11,7 @@ def _beside_the_naming_file(path: Path, info: ValidationInfo) -> Path:
     return (folder / Path(str(path).replace("\\", "/")).expanduser()).resolve()
 
 
+Kind = Literal["volume", "image"]
 UserPath = Annotated[Path, AfterValidator(_beside_the_naming_file)]
 Role = Literal[
     "path", "label", "patient", "sample", "region", "fold", "mask", "x_min", "y_min", "x_max", "y_max", "x", "y"
@@ -33,15 +34,37 @@ class Region(Section):
     label: int | None = None
     mirror: bool = False
 
+    @model_validator(mode="after")
+    def _is_a_box_or_a_label(self) -> Self:
+        by_label = self.label is not None
+        if (self.min is None, self.max is None) != (by_label, by_label):
+            raise ValueError("give a region either `min` and `max`, or `label`")
+        if self.min and self.max and any(low >= high for low, high in zip(self.min, self.max, strict=True)):
+            raise ValueError(f"min {list(self.min)} must be below max {list(self.max)} on every axis")
+        return self
+
 
 class DataSettings(Section):
     manifest: UserPath
     columns: dict[Role, str] = {}
     one_row_per_patient: bool = False
     positive: str | None = None
+    kind: Kind | None = None  # told from the files' names when left out
     size: int | None = Field(None, ge=8, le=2048)  # 32 for volumes and 512 for images when left out
     template: UserPath | None = None
     region_image: UserPath | None = None
     regions: dict[str, Region] = {}
+    min_match: float = Field(0.4, ge=0, le=1)  # a registration that correlates less with the template has failed
+    min_coverage: float = Field(0.5, gt=0, le=1)  # the share of a crop that must lie inside its scan
     exclude: list[str] = []
     cache: UserPath = Path(".nestfold-cache")
+
+    @model_validator(mode="after")
+    def _regions_fit_the_template(self) -> Self:
+        if bool(self.regions) != (self.template is not None):
+            raise ValueError("`template` and `regions` go together: give both, or neither if the files are crops")
+        if any(region.label is not None for region in self.regions.values()) != (self.region_image is not None):
+            raise ValueError("`region_image` and regions with a `label` go together: give both or neither")
+        if len({name.strip().casefold() for name in self.regions}) < len(self.regions):
+            raise ValueError(f"the regions {list(self.regions)} must differ in more than case")
+        return self

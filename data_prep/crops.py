@@ -1,0 +1,49 @@
+"""Cutting a sample from a volume in one anti-aliased resampling."""
+
+import itertools
+
+import numpy as np
+from scipy import ndimage
+
+from data_prep.settings import Region
+from data_prep.volumes import Volume
+
+
+def box_grid(low: np.ndarray, high: np.ndarray, size: int) -> np.ndarray:
+    """The affine from a sample's indices to the centres of size^3 equal cells that fill a box."""
+    step = (high - low) / size
+    grid = np.diag([*step, 1.0])
+    grid[:3, 3] = low + step / 2
+    return grid
+
+
+def whole_crop(volume: Volume, size: int) -> np.ndarray:
+    """A file that is a crop already, stretched to a cube."""
+    return _resample(volume.voxels, box_grid(np.full(3, -0.5), np.array(volume.voxels.shape) - 0.5, size), size)[0]
+
+
+def region_crop(volume: Volume, pose: np.ndarray, region: Region, size: int) -> tuple[np.ndarray, float]:
+    """A region's crop, and the share of it inside the scan. `pose` maps the template's mm to the scan's."""
+    grid = box_grid(np.array(region.min), np.array(region.max), size)
+    crop, coverage = _resample(volume.voxels, np.linalg.inv(volume.affine) @ pose @ grid, size)
+    return (crop[::-1] if region.mirror else crop), coverage
+
+
+def _resample(voxels: np.ndarray, to_voxels: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+    """Intensities span [-1, 1]; what lies outside the scan, and the whole of a blank crop, is -1."""
+    matrix, offset = to_voxels[:3, :3], to_voxels[:3, 3:]
+    shape = np.array(voxels.shape)[:, None]
+    places = matrix @ np.indices((size,) * 3).reshape(3, -1) + offset
+    inside = ((places >= -0.5) & (places <= shape - 0.5)).all(axis=0)
+    crop = np.full(size**3, -1, np.float16)
+    if inside.any():
+        # The blur that widens a source voxel's footprint to a sample voxel's.
+        sigma = 0.5 * np.sqrt(np.maximum((matrix**2).sum(axis=1) - 1, 0))
+        corners = matrix @ np.transpose(list(itertools.product((0, size - 1), repeat=3))) + offset
+        low = np.maximum(corners.min(axis=1) - 4 * sigma - 1, 0).astype(int)
+        high = (corners.max(axis=1) + 4 * sigma + 3).astype(int)
+        block = ndimage.gaussian_filter(voxels[tuple(map(slice, low, high))], sigma, mode="nearest")
+        values = ndimage.map_coordinates(block, places[:, inside] - low[:, None], float, order=1, mode="nearest")
+        if (span := np.ptp(values)) > 1e-6 * np.abs(values).max():
+            crop[inside] = 2 * (values - values.min()) / span - 1
+    return crop.reshape((size,) * 3), float(inside.mean())

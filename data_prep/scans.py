@@ -1,0 +1,61 @@
+"""Turning one file into its samples. Nothing here sees another file of the cohort, or a label."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from data_prep.errors import InputError
+from data_prep.manifest import Source
+from data_prep.signatures import signature
+from data_prep.template import Template
+from data_prep.volumes import read_volume
+
+# Facts for JSON, and arrays. The facts' `parts` and the array `pixels` hold an item for each region, or just one.
+Prepared = tuple[dict[str, Any], dict[str, np.ndarray]]
+
+
+def prepare_image(source: Source, size: int) -> Prepared:
+    from data_prep.images import image_hash, read_image, resized_lesions, resized_pixels
+
+    image = read_image(source.file)
+    boxes, mask = resized_lesions(source.marks, image.size, size)
+    facts, arrays = _described(image_hash(image), resized_pixels(image, size)[None], [{"lesions": boxes}])
+    return facts, arrays | {"mask": np.packbits(mask, axis=-1)}
+
+
+def prepare_crop(source: Source, size: int) -> Prepared:
+    from data_prep.crops import whole_crop
+
+    volume = read_volume(source.file)
+    crop = whole_crop(volume, size)
+    if crop.max() == -1:
+        raise InputError(f"it is constant once resampled to {size} voxels an edge")
+    return _described(volume.content_hash(), crop[None, None], [{}])
+
+
+def head_preparer(template: Template) -> Callable[[Source, int], Prepared]:
+    from data_prep.crops import region_crop
+    from data_prep.registration import Registrar
+
+    registrar = Registrar(template.volume, list(template.regions.values()))
+
+    def prepare_head(source: Source, size: int) -> Prepared:
+        volume = read_volume(source.file, sides_matter=True)
+        found = registrar.register(volume)
+        crops, parts = [], []
+        for region, match in zip(template.regions.values(), found.matches, strict=True):
+            crop, coverage = region_crop(volume, found.pose, region, size)
+            crops.append(crop[None])
+            parts.append({"match": match, "coverage": coverage, "blank": bool(crop.max() == -1), "doubt": found.doubt})
+        return _described(volume.content_hash(), np.stack(crops), parts)
+
+    return prepare_head
+
+
+def _described(scan_hash: str, pixels: np.ndarray, parts: list[dict[str, Any]]) -> Prepared:
+    for sample, part in zip(pixels, parts, strict=True):
+        part["pixel_hash"] = hashlib.sha256(sample.tobytes()).hexdigest()
+        part |= {"scan_hash": scan_hash, "signature": signature(sample)}
+    return {"parts": parts}, {"pixels": pixels}
