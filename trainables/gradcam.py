@@ -1,0 +1,64 @@
+"""Grad-CAM (Selvaraju et al., 2017), taken from the same forward pass as the prediction."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MIN_EDGE = 4  # a smaller map cannot say where
+
+
+@contextmanager
+def hooked(modules: Iterable[nn.Module], hook: Callable[[nn.Module, Any, Any], Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module in modules:
+            stack.enter_context(module.register_forward_hook(hook))
+        yield
+
+
+def find_layer(network: nn.Module, sample: Tensor) -> nn.Module | None:
+    """The last module whose output is a map at least MIN_EDGE wide. None if tokens come after it, as in a transformer."""
+    found: list[nn.Module | None] = []
+    calls: list[nn.Module] = []
+
+    def note(module: nn.Module, inputs: Any, output: Any) -> None:
+        calls.append(module)
+        if not isinstance(output, Tensor):
+            return
+        if isinstance(module, nn.Linear) and output.ndim > 2:
+            found.clear()
+        elif _is_map_of(output, sample) and any(calls_weights(seen) for seen in calls):
+            found.append(module)
+
+    def calls_weights(module: nn.Module) -> bool:
+        return next(module.parameters(), None) is not None
+
+    with torch.no_grad(), hooked(network.modules(), note):
+        network(sample)
+    # A module that runs twice, such as a shared activation, names no single place.
+    return next((module for module in reversed(found) if calls.count(module) == 1), None)
+
+
+def _is_map_of(output: Tensor, sample: Tensor) -> bool:
+    if output.ndim != sample.ndim or len(output) != len(sample) or min(output.shape[2:]) < MIN_EDGE:
+        return False
+    shrinkage = [edge / coarse for edge, coarse in zip(sample.shape[2:], output.shape[2:], strict=True)]
+    return min(shrinkage) >= 1 and max(shrinkage) <= 2.5 * min(shrinkage)  # else the channels are last
+
+
+class Tap:
+    """A forward hook that starts the graph at its layer, so that nothing before it is recorded or differentiated."""
+
+    maps: Tensor
+
+    def __call__(self, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+        self.maps = output.detach().requires_grad_()
+        return self.maps.clone()  # the next layer may work in place
+
+    def gradcam(self, logits: Tensor, classes: Tensor) -> Tensor:
+        score = logits.gather(1, classes[:, None]).sum()
+        (gradient,) = torch.autograd.grad(score, self.maps, materialize_grads=True)
+        importance = gradient.mean(dim=tuple(range(2, gradient.ndim)), keepdim=True)
+        return (importance * self.maps.detach()).sum(dim=1).relu()
