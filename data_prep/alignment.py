@@ -1,6 +1,6 @@
 """Improving many poses at once, by maximising their correlation with the template.
 
-This is the enhanced correlation coefficient method (Evangelidis and Psarakis, 2008) in inverse compositional form:
+This is the enhanced correlation coefficient method in inverse compositional form:
 the derivatives are the template's, so they are computed once for a whole cohort.
 """
 
@@ -21,7 +21,7 @@ class Probe:
         if len(indices) > most:
             indices = indices[np.sort(np.random.RandomState(0).permutation(len(indices))[:most])]
         at, affine = tuple(indices.T), level.brightness.affine
-        self.points = indices @ affine[:3, :3].T + affine[:3, 3]
+        self.points = level.brightness.places(indices)
         self.centre = self.points.mean(axis=0)
         self.values = level.contrast[at].astype(float)
         slope = np.stack([along[at] for along in np.gradient(level.contrast)], axis=1) @ np.linalg.inv(affine[:3, :3])

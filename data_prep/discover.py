@@ -1,14 +1,13 @@
 """Writing a first manifest for a folder of class folders."""
 
-import csv
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import InputError, listing
-from data_prep.files import whole_file
 from data_prep.formats import DICOM_SUFFIXES, suffix_of
+from data_prep.table import write_table
 
 
 def manifest_from_folders(folder: Path, out: Path, patient_pattern: str | None) -> None:
@@ -37,11 +36,7 @@ def manifest_from_folders(folder: Path, out: Path, patient_pattern: str | None) 
         raise InputError(f"{folder} needs a folder of scans for each of at least two classes, but has {classes}.")
     if unmatched:
         raise InputError(f"The pattern {patient_pattern!r} finds no patient in these names:\n{listing(unmatched)}")
-    # The byte-order mark lets Excel show accents.
-    with whole_file(out) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    write_table(out, rows)
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """When two spellings are one name, and the default ids of scans."""
 
-import os
+import itertools
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -31,9 +31,10 @@ def scan_ids(files: Iterable[Path]) -> dict[Path, str]:
     namesakes = defaultdict(list)
     for file in set(files):
         namesakes[tidy(stem_of(file))].append(file)
-    ids = {}
+    ids: dict[Path, str] = {}
     for stem, group in namesakes.items():
-        shared = len(os.path.commonprefix([file.parent.parts for file in group]))
+        levels = zip(*(file.parent.parts for file in group), strict=False)
+        shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
         one_a_folder = len({file.parent for file in group}) == len(group)
         parts = [(*file.parent.parts[shared:], stem if one_a_folder else file.name) for file in group]
         depth = 1

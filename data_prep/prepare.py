@@ -19,7 +19,7 @@ from data_prep.errors import InputError, exclusion, listing
 from data_prep.formats import suffix_of
 from data_prep.manifest import Manifest, Source
 from data_prep.qc import CheckedCrop, crop_fault, write_qc_page
-from data_prep.scans import head_preparer, prepare_crop, prepare_image
+from data_prep.scans import Prepared, head_preparer, prepare_crop, prepare_image
 from data_prep.settings import DataSettings
 from data_prep.template import Template, read_template, template_key
 
@@ -72,7 +72,7 @@ class _Preparation:
     def fill(self, folder: Path, progress: Progress | None) -> None:
         template = read_template(self.settings, self.cache) if self.settings.regions else None
         facts = self._for_each_scan(partial(self._cached_facts, self._preparer(template)), progress)
-        parts = [
+        parts: list[dict[str, Any]] = [
             facts[source.file]["parts"][self._part_number(source)] if source.file in facts else {}
             for source in self.manifest.sources
         ]
@@ -114,15 +114,15 @@ class _Preparation:
         )
         return key_of(self.method, self.cache.digest(source.file), marks)
 
-    def _preparer(self, template: Template | None) -> Callable[[Source, int], Any]:
+    def _preparer(self, template: Template | None) -> Callable[[Source], Prepared]:
         if template:
-            return head_preparer(template)
-        return prepare_image if self.manifest.kind == "image" else prepare_crop
+            return head_preparer(template, self.size)
+        return partial(prepare_image if self.manifest.kind == "image" else prepare_crop, size=self.size)
 
-    def _cached_facts(self, preparer: Callable[[Source, int], Any], source: Source) -> dict[str, Any]:
+    def _cached_facts(self, preparer: Callable[[Source], Prepared], source: Source) -> dict[str, Any]:
         key = self.keys[source.file]
         if (facts := self.cache.facts(key)) is None:
-            facts, arrays = preparer(source, self.size)
+            facts, arrays = preparer(source)
             if self._scan_key(source) != key:
                 raise InputError("it changed while it was being read; run the command again")
             self.cache.store(key, facts, arrays)
@@ -148,7 +148,7 @@ class _Preparation:
         if any(lesions):
             masks = (self.cache.array(self.keys[source.file], "mask") for source in sources)
             _write_stack(folder / MASKS_FILE, masks, len(sources))
-        preprocessing = {"kind": manifest.kind, "size": self.size}
+        preprocessing: dict[str, Any] = {"kind": manifest.kind, "size": self.size}
         if template:
             template.copy_to(folder)
             preprocessing |= self.settings.model_dump(include={"min_match", "min_coverage"})

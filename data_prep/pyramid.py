@@ -1,5 +1,6 @@
 """A volume's local contrast at several scales, which is what registration compares."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,8 @@ def shrunk(volume: Volume, millimetres: float) -> Volume:
         if factor > 1:
             along = np.moveaxis(voxels, axis, 0)
             end = len(along) // factor * factor
-            voxels = np.moveaxis(sum(along[start:end:factor] for start in range(factor)) / factor, 0, axis)
+            total = functools.reduce(np.add, (along[start:end:factor] for start in range(factor)))
+            voxels = np.moveaxis(total / factor, 0, axis)
             step = np.eye(4)
             step[axis, axis], step[axis, 3] = factor, (factor - 1) / 2
             affine = affine @ step
@@ -48,7 +50,7 @@ def shrunk(volume: Volume, millimetres: float) -> Volume:
 
 def foreground(volume: Volume) -> np.ndarray:
     """Where the body is, in mm, one point a row."""
-    return np.argwhere(volume.voxels > volume.voxels.mean()) @ volume.affine[:3, :3].T + volume.affine[:3, 3]
+    return volume.places(np.argwhere(volume.voxels > volume.voxels.mean()))
 
 
 def _stretched(volume: Volume) -> Volume:

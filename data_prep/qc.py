@@ -28,19 +28,19 @@ class CheckedCrop:
 
 def crop_fault(facts: dict[str, Any], settings: DataSettings) -> str | None:
     """Why a registered crop must not be used, if there is a reason."""
-    outside = (
-        f"only {facts['coverage']:.0%} of the crop lies inside the scan (`min_coverage` is {settings.min_coverage})"
-    )
-    if facts["match"] < settings.min_match:
-        return (
-            f"registration failed: its match with the template is {facts['match']:.2f} (`min_match` is "
-            f"{settings.min_match})" + (f", and {outside}" if facts["coverage"] < settings.min_coverage else "")
+    faults = []
+    if (match := facts["match"]) < settings.min_match:
+        faults.append(
+            f"registration failed: it matches the template by {match:.2f} (`min_match`: {settings.min_match})"
         )
-    if facts["doubt"]:
-        return f"registration failed: {facts['doubt']}"
-    if facts["coverage"] < settings.min_coverage:
-        return outside
-    return "the crop is blank; the scan may have been defaced or masked" if facts["blank"] else None
+    elif facts["doubt"]:
+        faults.append(f"registration failed: {facts['doubt']}")
+    if (coverage := facts["coverage"]) < settings.min_coverage:
+        faults.append(
+            f"{1 - coverage:.0%} of the crop lies outside the scan or in blank padding "
+            f"(`min_coverage`: {settings.min_coverage})"
+        )
+    return "; ".join(faults) or None
 
 
 def write_qc_page(path: Path, template: Template, size: int, crops: list[CheckedCrop]) -> None:
@@ -53,7 +53,7 @@ def write_qc_page(path: Path, template: Template, size: int, crops: list[Checked
             "name": name,
             "mirror": region.mirror,
             "overview": _overview(template, region),
-            "crop": _crop_picture(region_crop(template.volume, np.eye(4), region, size)[0]),
+            "crop": _crop_picture(region_crop(template.volume, np.eye(4), region, size).pixels),
         }
         for name, region in template.regions.items()
     ]
@@ -86,7 +86,7 @@ def _overview(template: Template, region: Region) -> str:
     low, high = np.array(region.min), np.array(region.max)
     centre, reach = (low + high) / 2, 1.5 * (high - low).max()
     around = Region(min=(centre - reach).tolist(), max=(centre + reach).tolist())
-    cube, _ = region_crop(template.volume, np.eye(4), around, OVERVIEW_SIZE // 2)
+    cube = region_crop(template.volume, np.eye(4), around, OVERVIEW_SIZE // 2).pixels
     picture = _middle_planes(cube).resize((3 * OVERVIEW_SIZE, OVERVIEW_SIZE)).convert("RGB")
     half = (high - low) / (4 * reach) * OVERVIEW_SIZE
     for panel, (_, across, up) in enumerate(PLANES):

@@ -100,10 +100,12 @@ class Registrar:
         return rigid
 
     def _around(self, region: Region, level: Level) -> np.ndarray:
-        places = moved(np.indices(level.contrast.shape).reshape(3, -1).T, level.brightness.affine)
+        chosen = _near_body(level)
+        places = level.brightness.places(np.argwhere(chosen))
         reach = SURROUNDINGS * self._unit
-        near = ((places > np.array(region.min) - reach) & (places < np.array(region.max) + reach)).all(axis=1)
-        chosen = near.reshape(level.contrast.shape) & _near_body(level)
+        chosen[chosen.copy()] = ((places > np.array(region.min) - reach) & (places < np.array(region.max) + reach)).all(
+            axis=1
+        )
         if chosen.sum() < LEAST_POINTS:
             raise InputError(f"The template shows nothing to register around the box {region.min} to {region.max}.")
         return chosen

@@ -35,21 +35,23 @@ def prepare_crop(source: Source, size: int) -> Prepared:
     return _described(volume.content_hash(), crop[None, None], [{}])
 
 
-def head_preparer(template: Template) -> Callable[[Source, int], Prepared]:
+def head_preparer(template: Template, size: int) -> Callable[[Source], Prepared]:
     from data_prep.crops import region_crop
     from data_prep.registration import Registrar
 
-    registrar = Registrar(template.volume, list(template.regions.values()))
+    regions = list(template.regions.values())
+    registrar = Registrar(template.volume, regions)
+    on_template = [region_crop(template.volume, np.eye(4), region, size) for region in regions]
 
-    def prepare_head(source: Source, size: int) -> Prepared:
+    def prepare_head(source: Source) -> Prepared:
         volume = read_volume(source.file, sides_matter=True)
         found = registrar.register(volume)
-        crops, parts = [], []
-        for region, match in zip(template.regions.values(), found.matches, strict=True):
-            crop, coverage = region_crop(volume, found.pose, region, size)
-            crops.append(crop[None])
-            parts.append({"match": match, "coverage": coverage, "blank": bool(crop.max() == -1), "doubt": found.doubt})
-        return _described(volume.content_hash(), np.stack(crops), parts)
+        crops = [region_crop(volume, found.pose, region, size) for region in regions]
+        parts = [
+            {"match": match, "coverage": crop.coverage(expected), "doubt": found.doubt}
+            for match, crop, expected in zip(found.matches, crops, on_template, strict=True)
+        ]
+        return _described(volume.content_hash(), np.stack([crop.pixels[None] for crop in crops]), parts)
 
     return prepare_head
 

@@ -1,12 +1,15 @@
-"""Reading a table as people save it."""
+"""Tables as people save them."""
 
+import csv
 import warnings
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from data_prep.errors import InputError, listing
+from data_prep.files import whole_file
 
 MOST_BYTES = 500 * 2**20
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -39,6 +42,14 @@ def read_table(path: Path) -> pd.DataFrame:
     padded = [cells + [""] * (len(header) - len(cells)) for cells in body.values()]
     table = pd.DataFrame(padded, index=list(body), columns=header, dtype=str)
     return table.loc[:, table.columns != ""]
+
+
+def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    """A plain UTF-8 CSV file."""
+    with whole_file(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
 
 
 def _read_cells(path: Path) -> list[list[object]]:

@@ -51,12 +51,11 @@ def read_template(settings: DataSettings, cache: Cache) -> Template:
     regions = {}
     for name, region in sorted(settings.regions.items()):
         regions[name] = region if region.label is None else _box_around(name, region, volumes[REGION_IMAGE_FILE])
-        _, coverage = region_crop(volumes[TEMPLATE_FILE], np.eye(4), regions[name], 8)
-        if coverage < settings.min_coverage:
-            corners = _corners(volumes[TEMPLATE_FILE], np.zeros(3), np.array(volumes[TEMPLATE_FILE].voxels.shape))
+        if region_crop(volumes[TEMPLATE_FILE], np.eye(4), regions[name], 8).inside.mean() < settings.min_coverage:
+            corners = _corners(volumes[TEMPLATE_FILE])
             raise InputError(
                 f"The region {name!r} lies mostly outside the template {settings.template}, which spans "
-                f"{corners.min(axis=1).round().tolist()} to {corners.max(axis=1).round().tolist()} in RAS mm."
+                f"{corners.min(axis=0).round().tolist()} to {corners.max(axis=0).round().tolist()} in RAS mm."
             )
     return Template(volumes[TEMPLATE_FILE], regions, copies)
 
@@ -69,10 +68,8 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"The template or region image {path} cannot be used: {error}.") from error
 
 
-def _corners(volume: Volume, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-    """The outer corners of a block of voxels, in mm, one a column."""
-    corners = np.transpose(list(itertools.product(*zip(start - 0.5, stop - 0.5, strict=True))))
-    return volume.affine[:3, :3] @ corners + volume.affine[:3, 3:]
+def _corners(volume: Volume) -> np.ndarray:
+    return volume.places(np.array(list(itertools.product(*((0, length - 1) for length in volume.voxels.shape)))))
 
 
 def _box_around(name: str, region: Region, labels: Volume) -> Region:
@@ -80,7 +77,7 @@ def _box_around(name: str, region: Region, labels: Volume) -> Region:
     if not len(indices):
         values = [int(value) for value in np.unique(np.rint(labels.voxels))[:20]]
         raise InputError(f"The region {name!r} has the label {region.label}, but the region image holds {values}.")
-    centres = labels.affine[:3, :3] @ indices.T + labels.affine[:3, 3:]
+    centres = labels.places(indices)
     half_voxel = np.abs(labels.affine[:3, :3]).sum(axis=1) / 2
-    low, high = centres.min(axis=1) - half_voxel, centres.max(axis=1) + half_voxel
+    low, high = centres.min(axis=0) - half_voxel, centres.max(axis=0) + half_voxel
     return Region(min=low.tolist(), max=high.tolist(), mirror=region.mirror)

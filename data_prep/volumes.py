@@ -26,6 +26,10 @@ class Volume:
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    def places(self, indices: np.ndarray) -> np.ndarray:
+        """In mm, for voxel indices along the last axis."""
+        return indices @ self.affine[:3, :3].T + self.affine[:3, 3]
+
     def content_hash(self) -> str:
         """The same for these voxels in any file format, number type or axis order."""
         digest = hashlib.sha256(str(self.voxels.shape).encode())
