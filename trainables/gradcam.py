@@ -18,27 +18,29 @@ def hooked(modules: Iterable[nn.Module], hook: Callable[[nn.Module, Any, Any], A
         yield
 
 
-def find_layer(network: nn.Module, sample: Tensor) -> nn.Module | None:
-    """The last module whose output is a map at least MIN_EDGE wide. None if tokens come after it, as in a transformer."""
-    found: list[nn.Module | None] = []
+def find_layer(encoder: nn.Module, sample: Tensor) -> nn.Module | None:
+    """The last module whose output is a map at least MIN_EDGE wide, from `encoder.gradcam_layers` if it has that list.
+
+    None if tokens come after every map, as in a transformer.
+    """
+    maps: list[tuple[nn.Module, torch.Size]] = []
     calls: list[nn.Module] = []
 
     def note(module: nn.Module, inputs: Any, output: Any) -> None:
         calls.append(module)
-        if not isinstance(output, Tensor):
-            return
         if isinstance(module, nn.Linear) and output.ndim > 2:
-            found.clear()
-        elif _is_map_of(output, sample) and any(calls_weights(seen) for seen in calls):
-            found.append(module)
+            maps.clear()
+        elif isinstance(output, Tensor) and _is_map_of(output, sample):
+            maps.append((module, output.shape[2:]))
 
-    def calls_weights(module: nn.Module) -> bool:
-        return next(module.parameters(), None) is not None
-
-    with torch.no_grad(), hooked(network.modules(), note):
-        network(sample)
+    with torch.no_grad(), hooked(getattr(encoder, "gradcam_layers", None) or encoder.modules(), note):
+        encoder(sample)
     # A module that runs twice, such as a shared activation, names no single place.
-    return next((module for module in reversed(found) if calls.count(module) == 1), None)
+    maps = [(module, edges) for module, edges in maps if calls.count(module) == 1]
+    # Prefer a stage's output to the inside of the next block, which sees only one branch.
+    nesting = {module: name.count(".") for name, module in encoder.named_modules()}
+    last = [module for module, edges in reversed(maps) if edges == maps[-1][1]]
+    return min(last, key=nesting.__getitem__, default=None)
 
 
 def _is_map_of(output: Tensor, sample: Tensor) -> bool:

@@ -73,7 +73,7 @@ class _Reader:
     def __init__(self, network: Network, classes: int, precision: Precision, blank: Tensor | None) -> None:
         self._network = network.eval().requires_grad_(False)
         self._classes, self._precision = classes, precision
-        self._layer = None if blank is None else find_layer(network, blank)
+        self._layer = None if blank is None else find_layer(network.encoder, blank)
         self.tap = Tap() if self._layer is not None else None
         # A plain module has no head of its own, so its embedding is what its last linear layer reads.
         plain = isinstance(network.head, nn.Identity)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables import hardware, seeds
+from trainables.kernel_guard import guard_convolutions
 from trainables.recipe import Network, Recipe, Task
 from trainables.request import Precision, RecipeError
 
@@ -18,6 +19,8 @@ def build(recipe: Recipe, task: Task, seed: int, member: int) -> Network:
     if not isinstance(module, nn.Module):
         raise RecipeError(f"a recipe's network must be a torch.nn.Module, not {type(module).__name__}")
     network = module if isinstance(module, Network) else Network(module, nn.Identity())
+    if hardware.device().type == "cpu":
+        guard_convolutions(network)
     return network.to(hardware.device())
 
 
