@@ -73,6 +73,7 @@ class Fit:
                     run.advance()
                     if keeper:
                         keeper.after_step(run, member, index, curve)
+                run.settle_batch_norm()
                 losses, run = run.epoch_losses(), None
             curve += [{"stage": stage.name, "epoch": epoch, "loss": loss} for epoch, loss in enumerate(losses, start=1)]
         return network, curve

@@ -2,13 +2,16 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from trainables import batches, hardware, networks, seeds
 from trainables.optimiser import Adam, rate_factor
 from trainables.recipe import Batch, Network, Stage
 from trainables.request import Diverged, FitRequest, RecipeError
 from trainables.training_set import TrainingSet
+
+_SETTLING_SAMPLES = (32, 512)
 
 
 def budgeted_epochs(stage: Stage, budget: float) -> int:
@@ -46,8 +49,6 @@ class StageRun:
             hint = ": a frozen encoder needs a Network(encoder, head)" if stage.frozen_encoder else ""
             raise RecipeError(f"the stage {stage.name!r} has no parameter to train{hint}")
         self.optimiser = Adam(parameters, stage.weight_decay, request.precision)
-        norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training)
-        self._momenta = {norm: norm.momentum for norm in norms if norm.momentum}
 
     @property
     def encodes_once(self) -> bool:
@@ -68,17 +69,50 @@ class StageRun:
         if index + 1 == self.steps_per_epoch and not self.losses[self.step - index - 1 : self.step].isfinite().all():
             raise Diverged(f"the loss stopped being finite in epoch {epoch + 1} of the stage {self.stage.name!r}")
 
+    @property
+    def settling_samples(self) -> int:
+        """How many samples `settle_batch_norm` reads: an eighth of those trained on, within limits."""
+        if self.stage.frozen_encoder or not self._batch_norms():
+            return 0
+        trained_on = self.steps // self.steps_per_epoch * len(self._pool)
+        return min(len(self._pool), int(np.clip(trained_on // 8, *_SETTLING_SAMPLES)))
+
+    @torch.no_grad()
+    def settle_batch_norm(self) -> None:
+        """Measure batch normalisation's statistics afresh, with the final weights, on batches drawn as in training.
+
+        Running averages trail the weights. After a short fit they are so far off that they reorder its predictions.
+        """
+        if not (count := self.settling_samples):
+            return
+        seeds.seed_globals(*self._place, "settle", "network")
+        rng = seeds.generator(*self._place, "settle")
+        drawn = rng.permutation(self._pool[np.concatenate(self._draw_batches(rng))])[:count]
+        momenta = {norm: norm.momentum for norm in self._batch_norms()}
+        for seen, positions in enumerate(
+            np.array_split(drawn, batches.steps_per_epoch(len(drawn), self.stage.batch_size))
+        ):
+            for norm in momenta:
+                norm.momentum = 1 / (seen + 1)
+            self.network.head(self._encode(self._samples(positions, rng)))
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+
     def epoch_losses(self) -> list[float]:
         return self.losses.view(-1, self.steps_per_epoch).double().mean(dim=1).tolist()
 
+    def _batch_norms(self) -> list[_BatchNorm]:
+        return [module for module in self.network.modules() if isinstance(module, _BatchNorm) and module.training]
+
     def _epoch(self, epoch: int) -> list[np.ndarray]:
         if epoch not in self._batches:
-            rng = seeds.generator(*self._place, epoch)
-            if self.stage.balanced_batches:
-                self._batches = {epoch: batches.balanced(self._data.labels[self._pool], self.stage.batch_size, rng)}
-            else:
-                self._batches = {epoch: batches.shuffled(len(self._pool), self.stage.batch_size, rng)}
+            self._batches = {epoch: self._draw_batches(seeds.generator(*self._place, epoch))}
         return self._batches[epoch]
+
+    def _draw_batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        if self.stage.balanced_batches:
+            return batches.balanced(self._data.labels[self._pool], self.stage.batch_size, rng)
+        return batches.shuffled(len(self._pool), self.stage.batch_size, rng)
 
     def _loss(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
         stage, data = self.stage, self._data
@@ -106,10 +140,4 @@ class StageRun:
             with torch.no_grad():
                 chunks = samples.split(networks.chunk_size(samples.shape[1:]))
                 return torch.cat([networks.encode(encoder, chunk, precision) for chunk in chunks])
-        # The first steps overwrite the running statistics, so that a short fit does not predict with the initial ones.
-        for norm, momentum in self._momenta.items():
-            norm.momentum = max(momentum, 2 / (self.step + 2))
-        features = networks.encode(encoder, samples, precision)
-        for norm, momentum in self._momenta.items():
-            norm.momentum = momentum
-        return features
+        return networks.encode(encoder, samples, precision)
