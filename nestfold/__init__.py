@@ -1,0 +1,46 @@
+"""Honest, fast model selection for medical imaging.
+
+Names load on first use, so that `import nestfold` and `nestfold --help` need neither torch nor Ray.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nestfold import _siblings
+
+_siblings.claim()
+
+if TYPE_CHECKING:
+    from data_prep.errors import InputError as InputError
+    from nestfold.api import Run as Run
+    from nestfold.api import check as check
+    from nestfold.api import finalize as finalize
+    from nestfold.api import open_run as open_run
+    from nestfold.api import predict as predict
+    from nestfold.api import run as run
+    from nestfold.api import score as score
+    from orchestrator.errors import StudyFailed as StudyFailed
+    from orchestrator.study import Study as Study
+    from orchestrator.study_file import build_study as build_study
+    from orchestrator.study_file import load_study as load_study
+
+_HOMES = {
+    "data_prep.errors": ("InputError",),
+    "nestfold.api": ("Run", "check", "finalize", "open_run", "predict", "run", "score"),
+    "orchestrator.errors": ("StudyFailed",),
+    "orchestrator.study": ("Study",),
+    "orchestrator.study_file": ("build_study", "load_study"),
+    "trainables.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
+    "trainables.settings": ("Settings", "setting"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'nestfold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _HOMES.values() for name in names)

@@ -1,0 +1,3 @@
+from nestfold.cli import main
+
+main()

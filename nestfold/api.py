@@ -1,0 +1,145 @@
+"""nestfold from a script or a notebook."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from data_prep.errors import InputError
+from nestfold.child import call_in_child
+from nestfold.display import Display
+from orchestrator.run_folder import RunFolder
+from orchestrator.study import Study
+from orchestrator.study_file import load_study
+from trainables.request import RecipeError
+
+if TYPE_CHECKING:
+    from orchestrator.report.build import Report
+
+AnyPath = Path | str
+TEXT_COLUMNS = ("method", "sample", "patient", "label", "held_out", "inner", "key")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder's results."""
+
+    folder: Path
+
+    @property
+    def complete(self) -> bool:
+        return bool(RunFolder(self.folder).state()["complete"])
+
+    @cached_property
+    def report(self) -> "Report":
+        """`tables` and `figures` by name, the `headline`, and the path of the `html` page."""
+        from orchestrator.report.build import report_run
+
+        return report_run(self.folder)
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return self.report.tables["summary"]
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        return self.report.tables["comparisons"]
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.read("predictions")
+
+    def read(self, name: str) -> pd.DataFrame:
+        """One of the folder's CSV files, such as `folds`, `fits` or `search`, with ids and labels as text."""
+        as_text = dict.fromkeys(TEXT_COLUMNS, str)
+        return pd.read_csv(self.folder / f"{name}.csv", converters=as_text, float_precision="round_trip")
+
+
+def open_run(folder: AnyPath) -> Run:
+    RunFolder(Path(folder)).state()
+    return Run(Path(folder).resolve())
+
+
+def check(study: Study | AnyPath, *, workers: int | None = None) -> str:
+    """Validate and audit a study, and return its plan and its cost."""
+    return str(call_in_child("check", study=_loaded(study).model_dump(mode="json"), workers=workers))
+
+
+def run(study: Study | AnyPath, out: AnyPath, *, workers: int | None = None, address: str | None = None) -> Run:
+    """Prepare, run or resume a study. Raises StudyFailed if it ends incomplete."""
+    call_in_child("run", study=_loaded(study).model_dump(mode="json"), out=str(out), workers=workers, address=address)
+    return open_run(out)
+
+
+def finalize(
+    run: Run | AnyPath,
+    out: AnyPath,
+    *,
+    method: str | None = None,
+    outer: int | None = None,
+    share_template: bool = False,
+    workers: int | None = None,
+    address: str | None = None,
+) -> Path:
+    """Train and save the final model, or with `outer` save that fold's, and return its folder."""
+    folder = run.folder if isinstance(run, Run) else run
+    options = {"outer": outer, "share_template": share_template, "workers": workers, "address": address}
+    call_in_child("finalize", run=str(folder), method=method, out=str(out), **options)
+    return Path(out).resolve()
+
+
+def predict(
+    model: AnyPath,
+    manifest: AnyPath,
+    out: AnyPath,
+    *,
+    recipe: AnyPath | None = None,
+    gradcam: bool = False,
+    columns: dict[str, str] | None = None,
+) -> pd.DataFrame:
+    """Predict raw files with a saved model. With labels, `out` also gets a validation's tables and report."""
+    from orchestrator import predicting
+
+    paths, named = (Path(model), Path(manifest), Path(out)), str(recipe) if recipe else None
+    with Display() as display, _one_kind_of_mistake():
+        return predicting.predict(*paths, display, recipe=named, gradcam=gradcam, columns=columns).table
+
+
+def score(
+    predictions: AnyPath,
+    out: AnyPath,
+    *,
+    positive: str | None = None,
+    baseline: str | None = None,
+    readers: AnyPath | None = None,
+    subgroups: Sequence[str] = (),
+    one_row_per_patient: bool = False,
+) -> "Report":
+    """Tables and a report for a file of predictions made anywhere."""
+    from orchestrator.report.build import score_file
+
+    return score_file(
+        Path(predictions),
+        Path(out),
+        positive=positive,
+        baseline=baseline,
+        readers=Path(readers) if readers else None,
+        subgroups=subgroups,
+        one_row_per_patient=one_row_per_patient,
+    )
+
+
+def _loaded(study: Study | AnyPath) -> Study:
+    return study if isinstance(study, Study) else load_study(study)
+
+
+@contextlib.contextmanager
+def _one_kind_of_mistake() -> Iterator[None]:
+    try:
+        yield
+    except RecipeError as error:
+        raise InputError(str(error)) from error

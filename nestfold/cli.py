@@ -1,0 +1,232 @@
+"""The commands. Each parses, calls one function and prints; each imports only what it needs."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nestfold.exits import exit_status
+
+app = typer.Typer(
+    help="Honest, fast model selection for medical imaging.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[Path, typer.Option(help="The folder to write.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=4096, help="Fits at a time. Default: as many as fit.")]
+Address = Annotated[str | None, typer.Option(help="Join this Ray cluster (`auto` or host:port), not a private one.")]
+
+
+class DemoName(StrEnum):
+    mri = "mri"
+    endoscopy = "endoscopy"
+
+
+@app.command()
+def demo(
+    only: Annotated[DemoName | None, typer.Argument(help="One of the two cohorts. Default: both.")] = None,
+    out: Out = Path("nestfold-demo"),
+    workers: Workers = None,
+) -> None:
+    """Make synthetic cohorts, run a whole study on each, and write their reports."""
+    from nestfold.display import Display, print_report
+    from orchestrator.demos import DEMOS, write_demo
+    from orchestrator.running import run_study
+    from orchestrator.study_file import load_study
+
+    for name in [only.value] if only else DEMOS:
+        print(f"\nThe synthetic {name} cohort, in {out / name}", flush=True)
+        with Display() as display:
+            report = run_study(load_study(write_demo(name, out / name)), out / name / "run", display, workers, None)
+        print_report(report)
+
+
+@app.command()
+def init(
+    source: Annotated[Path, typer.Argument(metavar="FOLDER_OR_MANIFEST")],
+    out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.yaml"),
+    patient_pattern: Annotated[
+        str | None, typer.Option(help="A regular expression whose group is the patient in each file's name.")
+    ] = None,
+) -> None:
+    """Write a study file to edit, and a manifest too for a folder of class folders."""
+    from orchestrator.starting import start_study
+
+    steps = [*start_study(source, out, patient_pattern), f"run `nestfold check {out}`"]
+    print(f"Wrote {out}. Next:", *steps, sep="\n  - ")
+
+
+@app.command()
+def check(study_file: StudyFile, workers: Workers = None) -> None:
+    """Validate and audit a study, and print its plan and its cost."""
+    from orchestrator.study_file import load_study
+
+    study = load_study(study_file)
+    from nestfold.display import Display
+    from orchestrator.checking import check_study
+
+    with Display() as display:
+        for line in check_study(study, display, workers):
+            print(line, flush=True)
+
+
+@app.command()
+def prepare(
+    study_file: StudyFile,
+    out: Out,
+    export: Annotated[Path | None, typer.Option(help="Also write each sample here, for a viewer.")] = None,
+) -> None:
+    """Prepare the samples, the folds and the QC page, and train nothing."""
+    from orchestrator.study_file import load_study
+
+    study = load_study(study_file)
+    from data_prep.cohort import QC_FILE
+    from data_prep.export import export_samples
+    from nestfold.display import Display
+    from orchestrator.running import prepare_run
+
+    with Display() as display:
+        cohort = prepare_run(study, out, display)
+    print(f"{len(cohort.samples)} samples are ready, and their folds are in {out / 'folds.csv'}.")
+    if study.data.regions:
+        print(f"Look at the crops: {cohort.folder / QC_FILE}")
+    if export:
+        export_samples(cohort, export)
+
+
+@app.command()
+def run(study_file: StudyFile, out: Out, workers: Workers = None, address: Address = None) -> None:
+    """Prepare, run or resume a study, and write its report."""
+    from orchestrator.study_file import load_study
+
+    study = load_study(study_file)
+    from nestfold.display import Display, print_report
+    from orchestrator.running import run_study
+
+    with Display() as display:
+        report = run_study(study, out, display, workers, address)
+    print_report(report)
+
+
+@app.command()
+def status(run: RunPath) -> None:
+    """Say how far a run has come. Exits with 0 only if it is complete."""
+    from orchestrator.run_folder import RunFolder
+
+    complete, line = RunFolder(run).status()
+    print(line)
+    raise SystemExit(0 if complete else 1)
+
+
+@app.command()
+def report(
+    run: RunPath,
+    images: Annotated[bool, typer.Option("--images", help="Put patients' pictures into report.html.")] = False,
+) -> None:
+    """Write a run's tables, figures and report from its saved files. Exits with 1 if the run is unfinished."""
+    from orchestrator.run_folder import RunFolder
+
+    complete = RunFolder(run).state()["complete"]
+    from nestfold.display import print_report
+    from orchestrator.report.build import report_run
+
+    print_report(report_run(run, images=images or None))
+    raise SystemExit(0 if complete else 1)
+
+
+@app.command()
+def score(
+    predictions: Annotated[Path, typer.Argument(metavar="PREDICTIONS")],
+    out: Out,
+    positive: Annotated[str | None, typer.Option(help="Of two classes, the one to detect.")] = None,
+    baseline: Annotated[str | None, typer.Option(help="What the others are compared with.")] = None,
+    readers: Annotated[Path | None, typer.Option(help="A table of readers' answers.")] = None,
+    subgroup: Annotated[list[str] | None, typer.Option(help="A column to break results down by.")] = None,
+    one_row_per_patient: Annotated[
+        bool, typer.Option("--one-row-per-patient", help="Go without a patient column.")
+    ] = False,
+) -> None:
+    """Write tables and a report for predictions made anywhere."""
+    from nestfold.display import print_report
+    from orchestrator.report.build import score_file
+
+    options = {"positive": positive, "baseline": baseline}
+    print_report(
+        score_file(
+            predictions,
+            out,
+            readers=readers,
+            subgroups=subgroup or (),
+            one_row_per_patient=one_row_per_patient,
+            **options,
+        )
+    )
+
+
+@app.command()
+def finalize(
+    run: RunPath,
+    out: Out,
+    method: Annotated[str | None, typer.Option(help="Needed where the study has several.")] = None,
+    outer: Annotated[int | None, typer.Option(help="Save this outer fold's model, not a final one.")] = None,
+    share_template: Annotated[
+        bool, typer.Option("--share-template", help="Save the template even if it is a patient's own scan.")
+    ] = False,
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Search once more over all patients, train the final model, and save it."""
+    from nestfold.display import Display
+    from orchestrator import finalizing
+
+    with Display() as display:
+        finalizing.finalize(
+            run, method, out, display, outer=outer, share_template=share_template, workers=workers, address=address
+        )
+    print(f"Saved the model. Its card is {out / 'model_card.md'}")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL")],
+    manifest: Annotated[Path, typer.Argument(metavar="MANIFEST")],
+    out: Out,
+    gradcam: Annotated[bool, typer.Option("--gradcam", help="Also draw each case's Grad-CAM overlay.")] = False,
+    recipe: Annotated[str | None, typer.Option(help="The recipe file of a model that has its own.")] = None,
+    column: Annotated[list[str] | None, typer.Option(metavar="ROLE=HEADER", help="As a study's `columns`.")] = None,
+) -> None:
+    """Predict raw scans or images with a saved model. With labels, this is an external validation."""
+    from nestfold.display import Display, print_report
+    from orchestrator import predicting
+
+    columns = {role: header for role, _, header in (pair.partition("=") for pair in column or [])}
+    with Display() as display:
+        done = predicting.predict(model, manifest, out, display, recipe=recipe, gradcam=gradcam, columns=columns)
+    if done.report:
+        print_report(done.report)
+    print(f"Predictions: {out / 'predictions.csv'}")
+
+
+@app.command()
+def check_recipe(
+    recipe: Annotated[str, typer.Argument(metavar="FILE.py:NAME")],
+    shape: Annotated[str, typer.Option(help="A sample's channels and edges, as 3,64,64 for images.")] = "1,16,16,16",
+) -> None:
+    """Check that your own recipe keeps the contract that a study relies on."""
+    from trainables import contract_check
+
+    if not all(edge.strip().isdecimal() for edge in shape.split(",")):
+        raise typer.BadParameter(f"expected numbers and commas, found {shape}", param_hint="--shape")
+    passed = contract_check.check_recipe(recipe, tuple(map(int, shape.split(","))))
+    print("Passed:", *passed, sep="\n  - ")
+
+
+def main() -> None:
+    sys.exit(exit_status(app))

@@ -1,0 +1,49 @@
+"""A study set against its manifest: all that can be checked and planned before any pixel is read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_prep.cohort import Cohort
+from data_prep.errors import InputError
+from data_prep.manifest import Manifest, read_manifest
+from data_prep.prepare import prepare
+from orchestrator.folds import FoldPlan, plan_folds
+from orchestrator.methods import corners_of, unknown
+from orchestrator.observer import Observer
+from orchestrator.search import SearchPlan, plan_searches
+from orchestrator.study import Study
+from trainables import catalogue
+from trainables.request import RecipeError
+
+
+@dataclass(frozen=True)
+class Design:
+    study: Study
+    manifest: Manifest
+    folds: list[FoldPlan]
+    searches: list[SearchPlan]
+
+    @classmethod
+    def of(cls, study: Study) -> "Design":
+        manifest = read_manifest(study.data)
+        for column in study.report.subgroups:
+            if column not in manifest.samples:
+                raise InputError(f"report.subgroups: {unknown(column, manifest.samples.columns, 'manifest column')}")
+        if study.report.readers:
+            from orchestrator.report.readers import check_readers
+
+            check_readers(study.report.readers, manifest.samples, manifest.classes)
+        folds = plan_folds(manifest.samples, study)
+        return cls(study, manifest, folds, plan_searches(study, folds))
+
+    def prepare(self, folder: Path, observer: Observer) -> Cohort:
+        return prepare(self.manifest, self.study.data, folder, progress=observer.preparing)
+
+    def check_recipes(self, cohort: Cohort) -> None:
+        shape = cohort.pixels.shape[1:]
+        for name, method in self.study.methods.items():
+            try:
+                for settings in corners_of(method):
+                    catalogue.check_data(method["recipe"], settings, shape)
+            except RecipeError as error:
+                raise InputError(f"methods.{name}: {error}") from None

@@ -1,0 +1,111 @@
+"""A run folder's state and its lock. Light on imports, for `status`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from data_prep.errors import InputError
+from data_prep.files import whole_file
+
+FORMAT_VERSION = 1
+OUR_NAMES = ("prepared", "fits", "snapshots", "recipes", "tables", "figures", "report.html", "run.json")
+OUR_TABLES = ("folds", "predictions", "inner_predictions", "search", "fits", "outer_fits", "curves")
+
+
+def read_versioned(file: Path, what: str, newest: int) -> dict[str, Any]:
+    if not file.is_file():
+        raise InputError(f"{file.parent} is not a {what}: it has no {file.name}.")
+    try:
+        content: dict[str, Any] = json.loads(file.read_text(encoding="utf-8"))
+        version = int(content["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise DamagedState(f"{file} is damaged, or is not nestfold's.") from None
+    if version > newest:
+        raise InputError(f"{file} has format version {version}; this nestfold reads up to {newest}. Upgrade it.")
+    return content
+
+
+class DamagedState(InputError):
+    pass
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.prepared = self.path / "prepared"
+        self._state_file = self.path / "run.json"
+        self._lock_file = self.path / ".nestfold" / "lock"
+
+    def state(self) -> dict[str, Any]:
+        return read_versioned(self._state_file, "run folder", FORMAT_VERSION)
+
+    def write_state(self, state: dict[str, Any]) -> None:
+        with whole_file(self._state_file, durable=True) as file:
+            content = json.dumps({"format_version": FORMAT_VERSION, **state}, indent=1, ensure_ascii=False)
+            file.write_text(content, encoding="utf-8")
+
+    @property
+    def has_state(self) -> bool:
+        return self._state_file.exists()
+
+    def drop_report(self) -> None:
+        """Remove what `report` derives from the run's files, and nothing that a user put beside it."""
+        for name in ("report.html", "tables/summary.csv", "tables/comparisons.csv", "tables/results.xlsx"):
+            (self.path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder ours. The system frees the lock when its holder dies, however that happens."""
+        self._refuse_strangers_files()
+        self._lock_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self._lock_file).acquire(timeout=1)  # long enough for a `status` to let go
+        except Timeout:
+            raise InputError(f"Another nestfold is already running in {self.path}. Wait for it, or stop it.") from None
+        with held:
+            yield
+
+    @property
+    def running(self) -> bool:
+        if not self._lock_file.parent.exists():
+            return False
+        try:
+            with FileLock(self._lock_file, timeout=0):
+                return False
+        except OSError as error:  # a folder that we may only read has no run of ours
+            return isinstance(error, Timeout)
+
+    def status(self) -> tuple[bool, str]:
+        """Whether the study is complete, and a line that says how it stands."""
+        running = self.running
+        if running and not self.has_state:
+            return False, "running: preparing the samples"
+        state = self.state()
+        if state["complete"]:
+            return True, f"complete: {state['fits_done']} fits"
+        progress = f"{state['fits_done']} of at most {state['fits_planned']} fits done"
+        if state["fits_failed"]:
+            progress += f", {state['fits_failed']} failed"
+        if running:
+            left = state["seconds_left"]
+            return False, f"running: {progress}" + (f", about {duration(left)} left" if left else "")
+        return False, f"incomplete: {progress}. The same `nestfold run` command goes on from here."
+
+    def _refuse_strangers_files(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file, and --out needs a folder.")
+        if self._lock_file.parent.exists() or (self.has_state and self.state()):
+            return
+        names = [*OUR_NAMES, *(f"{table}.csv" for table in OUR_TABLES)]
+        if taken := [name for name in names if (self.path / name).exists()]:
+            raise InputError(f"{self.path} is not a run folder, and a run would overwrite its {', '.join(taken)}.")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
