@@ -1,47 +1,112 @@
-"""The metrics by name, for one set of predictions. NumPy only, as the search calls it for every fit."""
+"""Every metric, in NumPy alone, for weighted samples.
 
-from collections.abc import Callable
+`weights` is (samples,) for one value, or (samples, draws) for one value a draw. A bootstrap draw and a permutation are
+both just weights, so the search, the tables and the tests of significance share one definition of each metric.
+An undefined value is NaN. A class's own metric is keyed as `recall/2`.
+"""
+
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-
-def _auroc(truth: np.ndarray, scores: np.ndarray) -> float:
-    positives, negatives = scores[truth], np.sort(scores[~truth])
-    if not len(positives) or not len(negatives):
-        return np.nan
-    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return below.sum() / (2 * len(positives) * len(negatives))
-
-
-def _auprc(truth: np.ndarray, scores: np.ndarray) -> float:
-    positives = np.sort(scores[truth])
-    if len(positives) in (0, len(scores)):
-        return np.nan
-    hits = len(positives) - np.searchsorted(positives, positives)
-    return np.mean(hits / (len(scores) - np.searchsorted(np.sort(scores), positives)))
-
-
-RANKING: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {"auroc": _auroc, "auprc": _auprc}
+RANKING = ("auroc", "auprc")
+COMPARED = (*RANKING, "accuracy", "f1_weighted", "balanced_accuracy", "f1_macro")
+Values = dict[str, np.ndarray]
 
 
 def score(metric: str, labels: np.ndarray, probabilities: np.ndarray, positive: int | None) -> float:
-    """Higher is better. NaN where the metric is undefined, as AUROC is when a class is absent."""
-    classes = probabilities.shape[1]
+    """One of `COMPARED`; higher is better. NaN where it is undefined, as AUROC is when a class is absent."""
     if not len(labels) or not np.isfinite(probabilities).all():
         return np.nan
+    weights = np.ones(len(labels))
     if metric in RANKING:
-        scored = range(classes) if positive is None else [positive]
-        return float(np.mean([RANKING[metric](labels == c, probabilities[:, c]) for c in scored]))
-    chosen = probabilities.argmax(1)
-    support = np.bincount(labels, minlength=classes)
-    hits = np.bincount(labels[labels == chosen], minlength=classes)
+        return float(ranking_metrics(labels, probabilities, weights, positive)[metric])
+    return float(choice_metrics(labels, probabilities.argmax(1), weights, probabilities.shape[1], positive)[metric])
+
+
+def ranking_metrics(
+    labels: np.ndarray, scores: np.ndarray, weights: np.ndarray, positive: int | None, *, every_class: bool = False
+) -> Values:
+    """AUROC and average precision: of the positive class, or with none the macro mean of each against the rest."""
+    averaged = range(scores.shape[1]) if positive is None else [positive]
+    values: Values = {}
+    for c in range(scores.shape[1]) if every_class else averaged:
+        values[f"auroc/{c}"], values[f"auprc/{c}"] = _areas(labels == c, scores[:, c], weights)
+    return {name: np.mean([values[f"{name}/{c}"] for c in averaged], axis=0) for name in RANKING} | values
+
+
+def _areas(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # One sweep down the scores serves all draws, and its running sums stay in the processor's cache.
+    is_hit, level = truth.tolist(), scores.tolist()
+    hits: Any = weights[0] * 0
+    misses = inverted = precision = hits
+    for _, tied in groupby(np.argsort(-scores, kind="stable").tolist(), key=level.__getitem__):
+        gained, above = None, misses
+        for row in tied:
+            if is_hit[row]:
+                gained = weights[row] if gained is None else gained + weights[row]
+            else:
+                misses = misses + weights[row]
+        if gained is not None:
+            hits = hits + gained
+            inverted = inverted + gained * (misses if misses is above else (misses + above) / 2)
+            precision = precision + gained * hits / (hits + misses + 1e-30)
+    pairs = np.where(hits * misses > 0, hits * misses, np.nan)
+    return 1 - inverted / pairs, precision / np.where(pairs > 0, hits, np.nan)
+
+
+def choice_metrics(
+    labels: np.ndarray, chosen: np.ndarray, weights: np.ndarray, classes: int, positive: int | None
+) -> Values:
+    """The metrics of a confusion matrix."""
+    truth, said = labels == np.arange(classes)[:, None], chosen == np.arange(classes)[:, None]
+    support, called, hits = np.split(np.vstack([truth, said, truth & said]).astype(weights.dtype) @ weights, 3)
+    total = support.sum(0)
+    rejections = total - support - called + hits
+    with np.errstate(invalid="ignore", divide="ignore"):
+        f1 = 2 * hits / np.maximum(support + called, 1e-30)
+        by_class = {
+            "recall": hits / support,
+            "specificity": rejections / (total - support),
+            "precision": hits / called,
+            "f1": np.where(support > 0, f1, np.nan),
+            "accuracy": (hits + rejections) / total,
+        }
+        values = {
+            "accuracy": hits.sum(0) / total,
+            "f1_weighted": (f1 * support).sum(0) / total,
+            "balanced_accuracy": by_class["recall"].mean(0),
+            "f1_macro": by_class["f1"].mean(0),
+        }
+    if positive is None:
+        values["precision_macro"] = by_class["precision"].mean(0)
+    else:
+        values |= {"sensitivity": by_class["recall"][positive], "specificity": by_class["specificity"][positive]}
+    return values | {f"{name}/{c}": each[c] for name, each in by_class.items() for c in range(classes)}
+
+
+def brier(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, positive: int | None) -> np.ndarray:
+    """The positive class's squared error (0 to 1); with more classes the sum over them (0 to 2)."""
+    errors = (probabilities - np.eye(probabilities.shape[1])[labels]) ** 2
+    each = errors.sum(1) if positive is None else errors[:, positive]
     with np.errstate(invalid="ignore"):
-        f1 = 2 * hits / (support + np.bincount(chosen, minlength=classes))
-        return float(
-            {
-                "accuracy": hits.sum() / len(labels),
-                "balanced_accuracy": np.mean(hits / support),
-                "f1_weighted": np.nansum(f1 * support) / len(labels),
-                "f1_macro": np.mean(np.where(support > 0, f1, np.nan)),
-            }[metric]
-        )
+        return each.astype(weights.dtype) @ weights / weights.sum(0)
+
+
+def operating_points(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct score from the highest down, with the true and the false positives at or above it."""
+    levels = np.unique(scores)[::-1]
+    hits, misses = (len(side) - np.searchsorted(np.sort(side), levels) for side in (scores[truth], scores[~truth]))
+    return levels, hits, misses
+
+
+def confusion_matrix(labels: np.ndarray, chosen: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(labels * classes + chosen, minlength=classes**2).reshape(classes, classes)
+
+
+def kappa(first: np.ndarray, second: np.ndarray, classes: int) -> float:
+    """Cohen's kappa."""
+    counts = confusion_matrix(first, second, classes)
+    chance, pairs = counts.sum(0) @ counts.sum(1), len(first) ** 2
+    return float((np.trace(counts) * len(first) - chance) / (pairs - chance)) if chance < pairs else np.nan
