@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import torch
@@ -12,21 +13,22 @@ from trainables.loop import StageRun, frozen_features
 from trainables.probe import solve_head
 from trainables.recipe import LinearProbe, Network, Recipe, Stage, Task
 from trainables.request import FitRequest, FitResult, RecipeError, Snapshots
-from trainables.settings import CurriculumSettings
+from trainables.settings import CurriculumSettings, Schedule
 from trainables.snapshots import Curve, SnapshotKeeper
 from trainables.training_set import TrainingSet
 
 
-def run_fit(request: FitRequest, pixels: np.ndarray, snapshots: Snapshots | None = None) -> FitResult:
+def run_fit(
+    request: FitRequest, pixels: np.ndarray, snapshots: Snapshots | None = None, *, snapshot_seconds: float = 300.0
+) -> FitResult:
     """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
     with seeds.globals_restored(), torch.enable_grad():
         fit = Fit.prepare(request, pixels)
         keeper = None
         if snapshots is not None and request.lineage:
-            keeper = SnapshotKeeper(snapshots, request, fit.recipe.settings, fit.stages)
-        members, curves = zip(
-            *(fit.train(member, keeper) for member in range(fit.recipe.settings.ensemble)), strict=True
-        )
+            keeper = SnapshotKeeper(snapshots, request, fit.recipe.settings, fit.stages, snapshot_seconds)
+        trained = [fit.train(member, keeper) for member in range(fit.recipe.settings.ensemble)]
+        members, curves = zip(*trained, strict=True)
         result = fit.predict(members, pixels, request.held_out)
     curve = [{**rows[0], "loss": sum(row["loss"] for row in rows) / len(rows)} for rows in zip(*curves, strict=True)]
     return replace(result, curve=curve, weights=networks.save_weights(members) if request.keep_model else None)
@@ -124,7 +126,18 @@ def _checked_stages(recipe: Recipe, task: Task) -> list[Stage | LinearProbe]:
     if not stages or len(set(names)) < len(names):
         raise RecipeError(f"a recipe needs a stage with epochs, and a different name for each stage; it has {names}")
     for stage in stages:
-        patches = stage.patches if isinstance(stage, Stage) else None
-        if patches and (len(task.sample_shape) != 3 or patches.size > min(task.sample_shape[1:])):
-            raise RecipeError(f"patches of {patches.size} pixels cannot be cut from samples of {task.sample_shape}")
+        if isinstance(stage, Stage):
+            _check_stage(stage, recipe, task)
     return stages
+
+
+def _check_stage(stage: Stage, recipe: Recipe, task: Task) -> None:
+    if stage.batch_size < 2 or stage.views < 1 or stage.schedule not in get_args(Schedule):
+        raise RecipeError(
+            f"the stage {stage.name!r} needs a batch_size of 2 or more, a view or more, "
+            f"and a schedule among {', '.join(get_args(Schedule))}"
+        )
+    if stage.patches and (len(task.sample_shape) != 3 or stage.patches.size > min(task.sample_shape[1:])):
+        raise RecipeError(f"patches of {stage.patches.size} pixels cannot be cut from samples of {task.sample_shape}")
+    if unknown := [name for name in stage.independent_of if not hasattr(recipe.settings, name)]:
+        raise RecipeError(f"the stage {stage.name!r} is independent_of {unknown}, which are not settings")

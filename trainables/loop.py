@@ -36,10 +36,11 @@ class StageRun:
         self._pool = np.tile(np.arange(len(data)), stage.patches.per_image if stage.patches else 1)
         self.steps_per_epoch = batches.steps_per_epoch(len(self._pool), stage.batch_size)
         self.steps = budgeted_epochs(stage, request.budget) * self.steps_per_epoch
+        self.samples_per_step = len(self._pool) / self.steps_per_epoch
         self.step = 0
         self.losses = torch.zeros(self.steps, device=data.device)
         self._batches: dict[int, list[np.ndarray]] = {}
-        self._features: Tensor | None = None
+        self.features: Tensor | None = None  # of every training sample, if the stage encodes once
 
         network.train()
         network.encoder.train(not stage.frozen_encoder)
@@ -57,8 +58,8 @@ class StageRun:
     def advance(self) -> None:
         epoch, index = divmod(self.step, self.steps_per_epoch)
         positions = self._pool[self._epoch(epoch)[index]]
-        if self.encodes_once and self._features is None:
-            self._features = frozen_features(self.network, self._data, self._request)
+        if self.encodes_once and self.features is None:
+            self.features = frozen_features(self.network, self._data, self._request)
             self.network.train().encoder.eval()
         seeds.seed_globals(*self._place, epoch, index, "network")
         loss = self._loss(positions, seeds.generator(*self._place, epoch, index))
@@ -74,7 +75,7 @@ class StageRun:
         """How many samples `settle_batch_norm` reads: an eighth of those trained on, within limits."""
         if self.stage.frozen_encoder or not self._batch_norms():
             return 0
-        trained_on = self.steps // self.steps_per_epoch * len(self._pool)
+        trained_on = round(self.steps * self.samples_per_step)
         return min(len(self._pool), int(np.clip(trained_on // 8, *_SETTLING_SAMPLES)))
 
     @torch.no_grad()
@@ -117,10 +118,10 @@ class StageRun:
     def _loss(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
         stage, data = self.stage, self._data
         positions = np.tile(positions, stage.views)
-        if self._features is None:
+        if self.features is None:
             features = self._encode(self._samples(positions, rng))
         else:
-            features = self._features[hardware.send(positions, data.device)]
+            features = self.features[hardware.send(positions, data.device)]
         logits = networks.classify(self.network, features, self._request.classes)
         labels = hardware.send(data.labels[positions], data.device)
         weights = data.class_weights if stage.class_weights else None

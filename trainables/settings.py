@@ -1,4 +1,4 @@
-"""The built-in recipes' settings. Defaults are the papers' values. No torch here, so that a driver need not import it."""
+"""Settings, with the papers' values as defaults. No torch here, so that a driver need not import it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal

@@ -22,15 +22,16 @@ from trainables.networks import plain_tensors
 from trainables.recipe import LinearProbe, Stage
 from trainables.request import FitRequest, Snapshots
 
-SECONDS_BETWEEN_SAVES = 300.0
 Curve = list[dict[str, Any]]
 
 
 class SnapshotKeeper:
     """Decides what one fit saves, and where it may start."""
 
-    def __init__(self, store: Snapshots, request: FitRequest, settings: Any, stages: Sequence[Stage | LinearProbe]):
-        self._store, self._request, self._stages = store, request, stages
+    def __init__(
+        self, store: Snapshots, request: FitRequest, settings: Any, stages: Sequence[Stage | LinearProbe], every: float
+    ) -> None:
+        self._store, self._request, self._stages, self._every = store, request, stages, every
         self._settings = dataclasses.asdict(settings)
         self._origin = [request.lineage, catalogue.recipe_version(request.recipe), request.precision, int(request.seed)]
         if request.pretrained is not None:  # by content: the path differs between machines, and may hold new weights
@@ -56,7 +57,7 @@ class SnapshotKeeper:
         return json.loads(state["curve"].numpy().tobytes())
 
     def after_step(self, run: StageRun, member: int, index: int, curve: Curve) -> None:
-        overdue = time.monotonic() - self._last_save >= SECONDS_BETWEEN_SAVES
+        overdue = time.monotonic() - self._last_save >= self._every
         self._is_long |= overdue
         if run.step < run.steps:
             if overdue:
