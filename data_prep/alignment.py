@@ -16,7 +16,7 @@ SCALE_LIMITS = (0.75, 1.33)
 class Probe:
     """Points of the template at one level, and how their contrast changes with the pose."""
 
-    def __init__(self, level: Level, chosen: np.ndarray, most: int, *, scaling: bool) -> None:
+    def __init__(self, level: Level, chosen: np.ndarray, most: int) -> None:
         indices = np.argwhere(chosen)
         if len(indices) > most:
             indices = indices[np.sort(np.random.RandomState(0).permutation(len(indices))[:most])]
@@ -26,8 +26,8 @@ class Probe:
         self.values = level.contrast[at].astype(float)
         slope = np.stack([along[at] for along in np.gradient(level.contrast)], axis=1) @ np.linalg.inv(affine[:3, :3])
         arm = self.points - self.centre
-        # A pose's parameters: a shift, a rotation vector and, with `scaling`, the logarithm of a scale.
-        self._derivatives = np.column_stack([slope, np.cross(arm, slope), *[(arm * slope).sum(axis=1)] * scaling])
+        # A pose's parameters: a shift, a rotation vector and the logarithm of a scale.
+        self._derivatives = np.column_stack([slope, np.cross(arm, slope), (arm * slope).sum(axis=1)])
         self._products = (self._derivatives[:, :, None] * self._derivatives[:, None, :]).reshape(len(arm), -1)
 
     def look(self, scan: Level, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,10 +68,8 @@ class Probe:
 
     def _undoing(self, change: np.ndarray, scales: np.ndarray) -> np.ndarray:
         undo = np.tile(np.eye(4), (len(change), 1, 1))
-        undo[:, :3, :3] = Rotation.from_rotvec(-change[:, 3:6]).as_matrix()
-        if change.shape[1] > 6:
-            wanted = np.clip(scales * np.exp(-change[:, 6].clip(-0.1, 0.1)), *SCALE_LIMITS)
-            undo[:, :3, :3] *= (wanted / scales)[:, None, None]
+        wanted = np.clip(scales * np.exp(-change[:, 6].clip(-0.1, 0.1)), *SCALE_LIMITS)
+        undo[:, :3, :3] = Rotation.from_rotvec(-change[:, 3:6]).as_matrix() * (wanted / scales)[:, None, None]
         undo[:, :3, 3] = self.centre - (undo[:, :3, :3] @ (self.centre + change[:, :3])[..., None])[..., 0]
         return undo
 

@@ -14,6 +14,8 @@ from data_prep.signatures import closest, signs_of, turned_and_flipped
 # Shares of a signature's bits that may differ. Unrelated pictures differ in about half.
 NEAR_COPY = 0.1
 RESAVED = 0.03
+# Simple shapes can share a signature by chance, so the pixels of a near copy must also correlate this well.
+NEAR_CORRELATION = 0.92
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def audit(cohort: Cohort) -> list[Finding]:
             + exclusion(dict.fromkeys(ids[later] for _, later in shared))
         )
 
-    near = _near_pairs(cohort.signatures, patients)
+    near = _near_pairs(cohort, patients)
     conflicts = [(a, b) for a, b in (*copies, *near) if labels[a] != labels[b]]
     findings = [
         Finding(kind, f"{len(pairs)} pair{'s' * (len(pairs) > 1)} of {what}", [described(pair) for pair in pairs])
@@ -82,14 +84,19 @@ def _equal_pairs(hashes: Sequence[str]) -> list[tuple[int, int]]:
     return [(first, later) for first, *others in rows.values() for later in others]
 
 
-def _near_pairs(signatures: Sequence[str], patients: Sequence[str]) -> list[tuple[int, int]]:
+def _near_pairs(cohort: Cohort, patients: Sequence[str]) -> list[tuple[int, int]]:
     """Each sample with its closest match under another patient, where that is close."""
-    if not signatures:
-        return []
-    signs = signs_of(signatures)
+    signs, pixels = signs_of(cohort.signatures), cohort.pixels
     others, distances = closest(signs, signs, groups=np.unique(patients, return_inverse=True)[1])
     pairs = ((row, int(others[row])) for row in np.flatnonzero(distances <= NEAR_COPY).tolist())
-    return sorted({(min(pair), max(pair)) for pair in pairs})
+    candidates = sorted({(min(pair), max(pair)) for pair in pairs})
+    return [(a, b) for a, b in candidates if _correlation(pixels[a], pixels[b]) >= NEAR_CORRELATION]
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    every = 1 + 2 * (first.size // 200_000)
+    with np.errstate(invalid="ignore"):  # a flat image correlates with nothing
+        return float(np.corrcoef(first.ravel()[::every], second.ravel()[::every])[0, 1])
 
 
 def _predictor_findings(cohort: Cohort) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import InputError, listing
-from data_prep.formats import DICOM_SUFFIXES, suffix_of
+from data_prep.formats import is_dicom, suffix_of
 from data_prep.table import write_table
 
 
@@ -47,13 +47,6 @@ def _scans(folder: Path) -> Iterator[Path]:
     """Scan files and DICOM series folders, at any depth."""
     for entry in _visible(folder):
         if entry.is_dir():
-            yield from [entry] if sum(map(_is_dicom, _visible(entry))) > 1 else _scans(entry)
+            yield from [entry] if sum(map(is_dicom, _visible(entry))) > 1 else _scans(entry)
         elif suffix_of(entry):
             yield entry
-
-
-def _is_dicom(path: Path) -> bool:
-    if not path.is_file() or suffix_of(path) not in ("", *DICOM_SUFFIXES):
-        return False
-    with path.open("rb") as file:
-        return bool(suffix_of(path)) or file.read(132)[128:] == b"DICM"

@@ -32,6 +32,14 @@ def kind_of(path: Path) -> Kind | None:
     return None
 
 
+def is_dicom(path: Path) -> bool:
+    """Scanners often give slices no ending, so those are told by their preamble."""
+    if path.name.startswith((".", "DICOMDIR")) or not path.is_file() or suffix_of(path) not in ("", *DICOM_SUFFIXES):
+        return False
+    with path.open("rb") as file:
+        return bool(suffix_of(path)) or file.read(132)[128:] == b"DICM"
+
+
 def text_header(path: Path) -> bytes:
     """The start of an NRRD or MetaImage file."""
     with path.open("rb") as file:

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from data_prep.errors import InputError
-from data_prep.formats import META_SUFFIXES, NRRD_SUFFIXES, suffix_of, text_header
+from data_prep.formats import META_SUFFIXES, NRRD_SUFFIXES, is_dicom, suffix_of, text_header
 from data_prep.volumes import NO_ORIENTATION, Volume, check_shape
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -28,10 +28,6 @@ def read_with_itk(path: Path) -> Volume:
             return _read_series(path) if path.is_dir() else _read_file(path)
         finally:
             sitk.ProcessObject.SetGlobalWarningDisplay(warned)
-
-
-def series_in(folder: Path) -> list[str]:
-    return sorted(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
 
 
 def _header(path: Path | str) -> sitk.ImageFileReader:
@@ -73,7 +69,8 @@ def _read_file(path: Path) -> Volume:
 
 
 def _read_series(folder: Path) -> Volume:
-    series = {uid: sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid) for uid in series_in(folder)}
+    uids = sorted(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
+    series = {uid: sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid) for uid in uids}
     if not series:
         raise InputError("the folder holds no DICOM slices; name the folder that holds the slices themselves")
     if len(series) > 1:
@@ -82,6 +79,9 @@ def _read_series(folder: Path) -> Volume:
         ]
         raise InputError(f"the folder holds {len(series)} series: {', '.join(named)}; give each its own folder")
     (files,) = series.values()
+    # ITK passes over a damaged slice, which leaves no gap if it is the first or the last.
+    if skipped := {file.name for file in folder.iterdir() if is_dicom(file)} - {Path(file).name for file in files}:
+        raise InputError(f"the DICOM files {sorted(skipped)[:10]} are truncated or hold no image; mend or remove them")
     if len(files) == 1:
         return _read_file(Path(files[0]))
 

@@ -174,9 +174,9 @@ def _faults_between_rows(rows: list[_Row], kind: Kind, settings: DataSettings) -
         if sample and len(set(map(place, group))) > 1:
             yield f"{numbers(group)}: different samples share the id {sample!r}; give each its own in a sample column"
     # Taken for two people, these could land on both sides of a fold.
-    for group in _grouped(rows, lambda row: row.cells.get("patient", "").casefold()).values():
+    for group in _grouped(rows, lambda row: label_key(row.cells.get("patient", ""))).values():
         if len(spellings := sorted({row.cells.get("patient", "") for row in group})) > 1:
-            yield f"{numbers(group)}: the patients {spellings} differ only in case; spell them alike, or rename one"
+            yield f"{numbers(group)}: the patients {spellings} may be one person; spell them alike, or rename one"
 
 
 def _class_faults(classes: list[str], positive: str | None, settings: DataSettings) -> Iterator[str]:

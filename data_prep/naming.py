@@ -17,13 +17,16 @@ def tidy(text: str) -> str:
 
 def label_key(text: str) -> str:
     """Equal for two spellings of one class, such as `Polyp` and `polyp `."""
-    return tidy(text).casefold()
+    key = tidy(unicodedata.normalize("NFKC", text)).casefold()
+    return key.removesuffix(".") or key
 
 
 def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
-    """Each label key's most frequent spelling. Ties go by the alphabet, lower case first, never by order."""
+    """Each label key's most frequent spelling. Ties go to the plainest one, never by the order of rows."""
     counts = Counter(map(tidy, texts))
-    return {label_key(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    return {
+        label_key(text): text for text in sorted(counts, key=lambda text: (counts[text], -len(text.encode()), text))
+    }
 
 
 def scan_ids(files: Iterable[Path]) -> dict[Path, str]:

@@ -1,7 +1,7 @@
 """Rigid registration to a template: many starting poses, the best few refined, and the result judged.
 
 The search lets the size vary, since a head larger than the template otherwise settles too high or too low.
-The final pose is rigid, and fitted to the surroundings of the regions.
+The last fit is to the surroundings of the regions, and its scale is dropped, so crops keep their true size.
 """
 
 import itertools
@@ -40,10 +40,10 @@ class Registrar:
         self._unit = float(np.sqrt(body.var(axis=0).sum())) / UNITS_IN_RADIUS
         self._scales = [max(self._unit * factor, template.spacing.min()) for factor in (1, 2, 4)]
         fine, middle, coarse = pyramid(template, self._scales)
-        self._coarse = Probe(coarse, _near_body(coarse), 500, scaling=True)
-        self._middle = Probe(middle, _near_body(middle), 2500, scaling=True)
-        self._fine = Probe(fine, np.any([self._around(region, fine) for region in regions], 0), 12000, scaling=False)
-        self._judges = [Probe(middle, self._around(region, middle), 4000, scaling=False) for region in regions]
+        self._coarse = Probe(coarse, _near_body(coarse), 500)
+        self._middle = Probe(middle, _near_body(middle), 2500)
+        self._fine = Probe(fine, np.any([self._around(region, fine) for region in regions], 0), 12000)
+        self._judges = [Probe(middle, self._around(region, middle), 4000) for region in regions]
         self._landmarks = np.array([corner for region in regions for corner in (region.min, region.max)])
 
     def register(self, scan: Volume) -> Registration:
@@ -57,7 +57,7 @@ class Registrar:
         ):
             poses, scores = self._best_distinct(probe, level, probe.improve(level, poses, steps), keep)
         overall = self._middle.match(middle, poses[:1])[0][0]
-        start = self._without_scale(poses[0])
+        start = poses[0]
         pose = self._fine.improve(fine, start[None], 25)[0]
 
         doubt = None
@@ -66,7 +66,7 @@ class Registrar:
         elif self._apart(start, pose) > 2 * DISTINCT * self._unit:
             doubt = f"the regions fit best {self._apart(start, pose):.0f} mm from where the whole scan puts them"
         matches = [float(min(overall, judge.match(middle, pose[None])[0][0])) for judge in self._judges]
-        return Registration(pose, matches, doubt)
+        return Registration(self._without_scale(pose), matches, doubt)
 
     def _starts(self, scan_centre: np.ndarray) -> np.ndarray:
         """Every way of lying along the scanner's axes; and, near upright, nods and shifts for a scan cut short."""

@@ -50,12 +50,12 @@ class DataSettings(Section):
     one_row_per_patient: bool = False
     positive: str | None = None
     kind: Kind | None = None  # told from the files' names when left out
-    size: int | None = Field(None, ge=8, le=2048)  # 32 for volumes and 512 for images when left out
+    size: int | None = Field(default=None, ge=8, le=2048)  # 32 for volumes and 512 for images when left out
     template: UserPath | None = None
     region_image: UserPath | None = None
     regions: dict[str, Region] = {}
-    min_match: float = Field(0.4, ge=0, le=1)  # a registration that correlates less with the template has failed
-    min_coverage: float = Field(0.5, gt=0, le=1)  # the share of a crop that must lie inside its scan
+    min_match: float = Field(default=0.35, ge=0, le=1)  # below this correlation, a registration has failed
+    min_coverage: float = Field(default=0.5, gt=0, le=1)  # the share of a crop that must lie inside its scan
     exclude: list[str] = []
     cache: UserPath = Path(".nestfold-cache")
 

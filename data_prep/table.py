@@ -22,8 +22,7 @@ def read_table(path: Path) -> pd.DataFrame:
         raise InputError(f"{path} is empty. It needs a header row and a row for each sample.")
     # A title above the header is narrower than the table.
     usual_width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    least_width = min(usual_width, max(2, usual_width - 1))
-    header_row = next(number for number, cells in rows.items() if len(cells) >= least_width)
+    header_row = next(number for number, cells in rows.items() if len(cells) >= usual_width)
     header = rows[header_row]
     body = {number: cells for number, cells in rows.items() if number > header_row}
 
