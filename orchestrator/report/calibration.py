@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.report.cases import Arm, Cases, Results
-from orchestrator.report.performance import ARM, Scores, estimate_rows
+from orchestrator.report.performance import ARM, Scores, at_fraction, estimate_rows
 from orchestrator.report.resampling import Bootstrap
 from orchestrator.report.table import Row, Table, estimate_cell, heading, number, show, span
 
@@ -57,11 +57,12 @@ def calibration_tables(results: Results, bootstrap: Bootstrap, scores: Scores) -
         }
 
     lacking = ", ".join(dict.fromkeys(f"“{arm.method}”" for arm in finished if not arm.decided))
-    unavailable = f" Only raw values are available for {lacking}: there are no inner predictions." if lacking else ""
+    scope = f" Only raw values are available for {lacking}: there are no inner predictions." if lacking else ""
+    scope += at_fraction(results)
     values = pd.DataFrame(probability_rows)
     caption = (
-        "Lower is better. Calibration was fitted on inner predictions, never on the test patients. The calibration "
-        "error is the mean gap between predicted and observed shares in the bins of the figure." + unavailable
+        "Lower is better. The calibration error is the mean gap between predicted and observed shares in the bins of "
+        "the figure. Any calibration was fitted on inner predictions, never on the test patients." + scope
     )
     shown = show(values[values["fraction"] == fraction], [*ARM, "probabilities"], probability_cells)
     tables = [Table("calibration", SECTION, "Brier score and calibration", caption, values, shown)]
@@ -69,7 +70,7 @@ def calibration_tables(results: Results, bootstrap: Bootstrap, scores: Scores) -
         values = pd.DataFrame(threshold_rows)
         caption = (
             "A tuned threshold applies to the raw probability. It maximises sensitivity plus specificity on inner "
-            "predictions, so each outer fold has its own." + unavailable
+            "predictions, never on the test patients; a range is that of the outer folds." + scope
         )
         shown = show(values[values["fraction"] == fraction], [*ARM, "rule"], threshold_cells)
         tables.insert(0, Table("thresholds", SECTION, "Sensitivity and specificity", caption, values, shown))

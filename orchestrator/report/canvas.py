@@ -21,7 +21,7 @@ from orchestrator.report.table import printable
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv<>PXh"
-GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
+GUIDE: dict[str, Any] = {"color": "#aaaaaa", "linewidth": 0.8, "zorder": 0}
 STYLE = {
     "font.size": 9.5,
     "text.parse_math": False,  # a `$` in a user's name is a dollar sign
@@ -68,9 +68,10 @@ def marks(number: int) -> dict[str, Any]:
 def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     """Below the panel, where it hides no data however long it is."""
     # Matplotlib drops a label that starts with an underscore.
-    labels = [re.sub("^_", " _", "\n".join(wrapped(line, 42) for line in text.split("\n"))) for _, text in entries]
+    labels = [re.sub("^_", " _", wrapped(text, 42)) for _, text in entries]
     handles = [handle for handle, _ in entries]
-    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(-0.12, -0.17), borderaxespad=0, handlelength=2.4)
+    below = 0.17 + 0.05 * max((tick.get_text().count("\n") for tick in axes.get_xticklabels()), default=0)
+    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(-0.12, -below), borderaxespad=0, handlelength=2.4)
 
 
 class Gallery:
@@ -86,9 +87,9 @@ class Gallery:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's own fonts draw the text
             figure = Figure(figsize=(3.3, 2.9))
             axes = figure.add_axes((0, 0, 1, 1))
-            axes.locator_params(nbins=5)
+            axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
             yield axes
-            axes.set_title(self._prefix + "\n".join(wrapped(line, 36) for line in title.split("\n")))
+            axes.set_title(self._prefix + wrapped(title, 36))
             # Measuring here saves the whole trial drawing that bbox_inches="tight" would make.
             figure.set_dpi(72)
             FigureCanvasSVG(figure)
@@ -96,4 +97,4 @@ class Gallery:
             figure.savefig(
                 file := io.BytesIO(), format="svg", bbox_inches=box, metadata={"Date": None, "Creator": None}
             )
-        self.pictures.append(Picture(name, section, caption, printable(title).replace("\n", ": "), file.getvalue()))
+        self.pictures.append(Picture(name, section, caption, title, file.getvalue()))

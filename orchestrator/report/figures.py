@@ -7,11 +7,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from orchestrator.report import calibration
-from orchestrator.report.canvas import GUIDE, MARKERS, Gallery, legend, look, marks, slug, wrapped
+from orchestrator.report.canvas import GUIDE, Gallery, legend, look, marks, slug, wrapped
 from orchestrator.report.cases import Arm, Cases, Results
 from orchestrator.report.comparisons import efficiency_metrics
 from orchestrator.report.metrics import confusion_matrix, operating_points
-from orchestrator.report.performance import Scores
+from orchestrator.report.performance import Scores, at_fraction
 from orchestrator.report.reader_study import Panel, panels
 from orchestrator.report.table import heading, metric_name, number, percent
 
@@ -47,10 +47,6 @@ def arm_name(results: Results, kind: str, arm: Arm) -> str:
     return f"{kind}-{results.methods.index(arm.method) + 1}-{slug(arm.method)}".rstrip("-")
 
 
-def at_fraction(results: Results) -> str:
-    return "" if results.fractions == [1.0] else f" With {percent(results.leading_arms[0].fraction)} of the labels."
-
-
 def mean_curve(cases: Cases, arm: Arm, metric: str, c: int) -> np.ndarray | None:
     """The folds' mean sensitivity at each false positive rate of GRID, or their mean precision at each recall."""
     curves = []
@@ -80,20 +76,23 @@ def _class_name(cases: Cases, kind: str, c: int) -> str:
 def _results_caption(results: Results) -> str:
     folds = "Curves are means over the outer folds. " if len(results.cases.folds) > 1 else ""
     rest = "Each class is set against the rest. " if results.cases.positive is None else ""
-    return f"{folds}{rest}Dotted lines show chance.{at_fraction(results)}"
+    return f"{folds}{rest}Brackets give the area; grey lines show chance.{at_fraction(results)}"
 
 
 def _overview(gallery: Gallery, results: Results, scores: Scores) -> None:
     arms, title = results.leading_arms, f"{heading(results.metric)} with its 95% interval"
-    with gallery.panel("overview", "Results", title, _results_caption(results)) as axes:
+    # With two classes it stands beside the curves, under their caption.
+    caption = at_fraction(results) if results.cases.positive is None else _results_caption(results)
+    with gallery.panel("overview", "Results", title, caption) as axes:
         entries: list[tuple[Artist, str]] = []
         for x, arm in enumerate(arms):
             estimate, style = scores[arm][results.metric], marks(results.methods.index(arm.method))
-            axes.plot(np.full(len(estimate.folds), x + 0.2), estimate.folds, ".", color="#999999", markersize=4)
+            if len(estimate.folds) > 1:
+                axes.plot(np.full(len(estimate.folds), x + 0.2), estimate.folds, ".", color="#999999", markersize=4)
             axes.plot([x, x], [estimate.ci_low, estimate.ci_high], color=style["color"])
             entries.append((axes.plot(x, estimate.mean, linestyle="", **style)[0], arm.method))
         axes.set(xticks=[], xlim=(-0.6, len(arms) - 0.3), ylabel=heading(results.metric))
-        axes.set_xlabel("Method (grey dots: single folds)")
+        axes.set_xlabel("Method (grey dots: single folds)" if len(results.cases.folds) > 1 else "Method")
         legend(axes, entries)
 
 
@@ -101,7 +100,8 @@ def _curves(gallery: Gallery, results: Results, scores: Scores, metric: str, c: 
     cases = results.cases
     kind, title = ("roc", "ROC") if metric == "auroc" else ("precision-recall", "Precision-recall")
     name = _class_name(cases, kind, c)
-    with gallery.panel(name, "Results", f"{title}: {cases.classes[c]}", _results_caption(results)) as axes:
+    section = "Classes and errors" if cases.positive is None else "Results"
+    with gallery.panel(name, section, f"{title}: {cases.classes[c]}", _results_caption(results)) as axes:
         lines = _plot_curves(axes, results, cases, results.leading_arms, metric, c)
         entries = [(line, f"{arm.method} ({number(scores[arm][f'{metric}/{c}'].mean)})") for line, arm in lines]
         axes.plot([0, 1], [0, 1] if metric == "auroc" else [np.mean(cases.labels == c)] * 2, **GUIDE)
@@ -110,7 +110,7 @@ def _curves(gallery: Gallery, results: Results, scores: Scores, metric: str, c: 
 
 
 def _label_efficiency(gallery: Gallery, results: Results, scores: Scores, metric: str) -> None:
-    caption = "Mean over the outer folds with its 95% interval. The test folds are the same at every fraction."
+    caption = "Each score with its 95% interval. The test patients are the same at every fraction."
     shares = 100 * np.array(results.fractions)
     title = f"{heading(metric)} by share of labels"
     with gallery.panel(f"label-efficiency-{slug(metric)}", "Label efficiency", title, caption) as axes:
@@ -181,7 +181,7 @@ def _readers(gallery: Gallery, results: Results, readers: list[Panel], c: int) -
             if reader.kind == "reader" and 0 < truth.sum() < len(truth):
                 points.setdefault(reader.group or "readers", []).append((said[~truth].mean(), said[truth].mean()))
         for i, (group, own) in enumerate(points.items()):
-            style = {"color": "black", "markerfacecolor": "white", "marker": MARKERS[i % len(MARKERS)]}
+            style = marks(i) | {"color": "black", "markerfacecolor": "white"}
             entries.append((axes.plot(*np.transpose(own), linestyle="", **style)[0], group))
         axes.plot([0, 1], [0, 1], **GUIDE)
         axes.set(**ROC_AXES)

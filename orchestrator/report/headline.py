@@ -64,7 +64,7 @@ def selection_notes(results: Results, scores: Scores) -> list[str]:
     arms = results.leading_arms
     if results.unfinished or len(arms) < 2:
         return []
-    warning = "The best of several methods, picked by its held-out score, looks better than it is."
+    warning = "The best of several methods, picked by its held-out score, tends to look better than it is."
     for choice in results.inner_choice:
         if choice.fraction == arms[0].fraction:
             fair = f"{metric_name(results.metric)} {_with_interval(scores[choice][results.metric])}"

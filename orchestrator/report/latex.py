@@ -13,32 +13,17 @@ PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper,landscape,margin=2cm]{geometry}
 \setlength{\parindent}{0pt}\setlength{\parskip}{6pt}\setlength{\tabcolsep}{4pt}\setlength{\LTcapwidth}{\textwidth}
 \begin{document}"""
-LINE_EM = 80  # the page's width in the tables' font
+LINE_EM = 78  # the page's width in the tables' font
 SAFE = set(string.ascii_letters + string.digits + " .,:;()+=/@!?'")
-GREEK = [
-    "alpha",
-    "beta",
-    "gamma",
-    "delta",
-    "epsilon",
-    "zeta",
-    "eta",
-    "theta",
-    "iota",
-    "kappa",
-    "lambda",
-    "mu",
-    "nu",
-    "xi",
-]
+GREEK = "αβγδεζηθικμνξπρστυφχψω"
 SPECIAL = (
     {letter: "\\" + letter for letter in "&%$#{}"}
     | {letter: f"{{{letter}}}" for letter in "[]*-"}  # a row must not start with [ or *, nor -- become a dash
-    | {chr(0x3B1 + i): f"$\\{name}$" for i, name in enumerate(GREEK)}
+    | {letter: f"$\\{unicodedata.name(letter).split()[-1].lower()}$" for letter in GREEK}
     | {"_": r"\_\allowbreak{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\textquotedbl{}"}
     | {"`": r"\textasciigrave{}", "“": "{``}", "”": "{''}", "\u2019": "'", "\u2013": "--", "\u2014": "---"}
-    | {"±": r"$\pm$", "≥": r"$\geq$", "≤": r"$\leq$", "τ": r"$\tau$", "\n": " ", "ß": r"\ss{}", "ø": r"\o{}"}
+    | {"±": r"$\pm$", "≥": r"$\geq$", "≤": r"$\leq$", "λ": r"$\lambda$", "\n": " ", "ß": r"\ss{}", "ø": r"\o{}"}
     | {"Ø": r"\O{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ł": r"\l{}", "Ł": r"\L{}", "°": r"\textdegree{}"}
 )
 ACCENTS = dict(
@@ -53,7 +38,7 @@ def escaped(text: str) -> str:
 def _letter(letter: str) -> str:
     if letter in SAFE or letter in SPECIAL:
         return SPECIAL.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base in string.ascii_letters and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{base}}}"
     return f"{{[}}U+{ord(letter):04X}{{]}}\\allowbreak{{}}"  # pdflatex has no glyph for it

@@ -10,7 +10,7 @@ import pandas as pd
 from orchestrator.report.cases import Arm, Cases, Results
 from orchestrator.report.metrics import confusion_matrix
 from orchestrator.report.resampling import Bootstrap, Estimate, Estimates, defined_mean, fold_values
-from orchestrator.report.table import Table, by_metric, heading, metric_name, number, show
+from orchestrator.report.table import Table, by_metric, heading, metric_name, number, percent, show
 
 Scores = Mapping[Arm, Estimates]
 ARM = ["method", "fraction"]
@@ -19,6 +19,11 @@ PER_CLASS = ("recall", "specificity", "precision", "f1", "auroc", "auprc", "accu
 
 def main_metrics(results: Results) -> list[str]:
     return list(dict.fromkeys([results.metric, "auroc", "auprc", "accuracy", "f1_weighted"]))
+
+
+def at_fraction(results: Results) -> str:
+    """For the caption of whatever shows the leading arms alone."""
+    return "" if results.fractions == [1.0] else f" With {percent(results.leading_arms[0].fraction)} of the labels."
 
 
 def estimate_rows(cases: Cases, arm: Arm, estimates: Mapping[str, Estimate], **keys: Any) -> Iterator[dict[str, Any]]:
@@ -40,10 +45,11 @@ def summary_table(results: Results, scores: Scores) -> Table:
         for row in estimate_rows(cases, arm, estimates):
             rows.append(row | {"pooled": defined_mean(pooled[row["metric"]]) if arm.complete else np.nan})
     values = pd.DataFrame(rows)
-    shown = by_metric(values, ARM, main_metrics(results))
+    ordered = values.sort_values("fraction", ascending=False, kind="stable")
+    shown = by_metric(ordered, ARM[::-1], main_metrics(results))
     caption = "The score on the test set, with its 95% interval."
     if len(cases.folds) > 1:
-        leading = values[values["metric"] == results.metric]
+        leading = ordered[ordered["metric"] == results.metric]
         pooled_cells = zip(leading["pooled"], leading["folds_missing"], strict=True)
         shown[f"Pooled {metric_name(results.metric)}"] = ["" if gap else number(value) for value, gap in pooled_cells]
         caption = (
@@ -85,6 +91,7 @@ def per_class_table(results: Results, scores: Scores) -> Table:
     values = pd.DataFrame(rows)
     shown = by_metric(values[values["fraction"] == results.leading_arms[0].fraction], [*ARM, "class"], PER_CLASS)
     caption = "Each class against the rest. A sample is given the class with the largest raw probability."
+    caption += at_fraction(results)
     return Table("per_class", "Classes and errors", "Each class", caption, values, shown, folded=len(shown) > 6)
 
 
@@ -102,6 +109,7 @@ def confusion_table(results: Results) -> Table:
     leading = values[values["fraction"] == results.leading_arms[0].fraction]
     shown = show(leading, [*ARM, "label"], lambda row: {f"Predicted {row['predicted']}": str(row["count"])})
     caption = "Held-out predictions, summed over folds" + (" and repeats." if cases.repeats > 1 else ".")
+    caption += at_fraction(results)
     return Table("confusion", "Classes and errors", "Confusion counts", caption, values, shown, folded=True)
 
 
@@ -133,31 +141,30 @@ def per_patient_table(results: Results) -> Table | None:
     values = pd.DataFrame(
         [row for arm, each in zip(arms, estimated, strict=True) for row in estimate_rows(patients, arm, each)]
     )
-    shown = by_metric(values, ARM, main_metrics(results))
-    return Table("per_patient", "Patients and subgroups", "Per patient", caption, values, shown, len(shown) > 6)
+    shown = by_metric(values[values["fraction"] == results.leading_arms[0].fraction], ARM, main_metrics(results))
+    return Table("per_patient", "Patients and subgroups", "Per patient", caption + at_fraction(results), values, shown)
 
 
 def counts_table(results: Results, plan: pd.DataFrame | None) -> Table:
     """`plan` is a run's folds.csv, which also tells who trained each fold."""
     cases, rows = results.cases, []
     for (repeat, outer), held_out in cases.folds.items():
-        parts = [("test", cases.rows.iloc[held_out])]
+        parts = [("test", 1.0, cases.rows.iloc[held_out])]
         if plan is not None:
             rest = plan[(plan["repeat"] == repeat) & (plan["outer"] != outer)]
-            parts += list(rest.groupby("part")) if "part" in rest else [("train", rest)]
-        for part, members in parts:
-            sizes = {"repeat": repeat, "outer": outer, "part": part}
+            for part, own in rest.groupby("part") if "part" in rest else [("train", rest)]:
+                parts += [(part, share, own[own["min_fraction"] <= share]) for share in reversed(results.fractions)]
+        for part, fraction, members in parts:
+            sizes = {"repeat": repeat, "outer": outer, "part": part, "fraction": fraction}
             sizes |= {"patients": members["patient"].nunique(), "samples": len(members)}
             for name in cases.classes:
-                own = members["patient"].to_numpy()[members["label"].to_numpy() == name]
-                rows.append(sizes | {"class": name, "class_patients": len(set(own)), "class_samples": len(own)})
+                held = members["patient"].to_numpy()[members["label"].to_numpy() == name]
+                rows.append(sizes | {"class": name, "class_patients": len(set(held)), "class_samples": len(held)})
     values = pd.DataFrame(rows)
     shown = show(
         values,
-        ["repeat", "outer", "part", "patients", "samples"],
+        ["repeat", "outer", "part", "fraction", "patients", "samples"],
         lambda row: {f"Class {row['class']}": f"{row['class_samples']} ({row['class_patients']})"},
     )
     caption = "Samples of each class, with their patients in brackets. A patient can hold more than one class."
-    if plan is not None and results.fractions != [1.0]:
-        caption += " Training counts are before any labels are withheld."
     return Table("counts", "Data", "Patients and classes in each fold", caption, values, shown, len(shown) > 12)

@@ -11,6 +11,7 @@ import pandas as pd
 from orchestrator.report.cases import Arm, Cases, Results
 from orchestrator.report.comparisons import holm
 from orchestrator.report.metrics import kappa
+from orchestrator.report.performance import at_fraction
 from orchestrator.report.resampling import Bootstrap, permutation_tests
 from orchestrator.report.table import Row, Table, difference_cell, estimate_cell, heading, number, p_value, show
 
@@ -70,8 +71,8 @@ def reader_tables(results: Results) -> list[Table]:
     caption = (
         "Each model's held-out answers (the largest raw probability) on the cases that the reader answered; a group "
         "pools its readers' answers. The 95% intervals resample patients and the paired test swaps them, so both are "
-        "conditional on these readers and the fitted models. No difference found does not show equivalence."
-    )
+        "conditional on these readers and the fitted models. Finding no difference does not show equivalence."
+    ) + at_fraction(results)
     accuracy = overall[overall["metric"] == "accuracy"]
     named = accuracy.assign(
         reader=accuracy["reader"].where(accuracy["kind"] == "reader", accuracy["reader"] + " (pooled)")
@@ -98,10 +99,11 @@ def _beside_the_models(results: Results, panel: Panel) -> Iterator[dict[str, Any
     overall = [*TESTED, "f1_weighted", *([] if cases.positive is None else ["sensitivity", "specificity"])]
     keys = {name: (name, "") for name in overall}
     keys |= {f"{name}/{c}": (name, label) for c, label in enumerate(cases.classes) for name in PER_CLASS}
-    who = {"reader": panel.name, "kind": panel.kind, "samples": cases.rows["sample"].nunique()}
+    who: dict[str, Any] = {"reader": panel.name, "kind": panel.kind}
+    who |= {"samples": cases.rows["sample"].nunique(), "patients": cases.patient_count}
     for model, estimates, test in zip(models, estimated, tests, strict=True):
         for key, (metric, label) in keys.items():
-            row = {"method": model.method, **who, "patients": cases.patient_count, "class": label, "metric": metric}
+            row = {"method": model.method, "fraction": model.fraction, **who, "class": label, "metric": metric}
             for name, estimate in ("human", human[key]), ("model", estimates[key]):
                 row |= {name: estimate.mean, f"{name}_ci_low": estimate.ci_low, f"{name}_ci_high": estimate.ci_high}
             yield row | bootstrap.difference(estimates[key], human[key]) | {"p_permutation": test.get(key, np.nan)}

@@ -8,7 +8,7 @@ import pandas as pd
 from data_prep.naming import label_key, tidy, usual_spellings
 from orchestrator.report.user_tables import conflicts, empty_cells, read_with_roles, refuse, repeated_rows
 
-ROLES = {"sample": (), "reader": (), "answer": ("predicted", "label"), "group": ("seniority",)}
+ROLES = {"sample": (), "reader": (), "answer": ("predicted",), "group": ("seniority",)}
 MOST_READERS = 100
 
 

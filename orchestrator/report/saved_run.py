@@ -24,7 +24,7 @@ TEXT = ("method", "sample", "patient", "label", "part", "inner", "stage", "setti
 ARM = ["method", "fraction"]
 SEARCH = [*ARM, "repeat", "outer"]
 LAYOUTS = {
-    "folds": CASE_COLUMNS,
+    "folds": [*CASE_COLUMNS, "min_fraction"],
     "predictions": [*ARM, *CASE_COLUMNS],
     "inner_predictions": [*ARM, *CASE_COLUMNS, "inner"],
     "search": [*SEARCH, "candidate", "budget", "score", "chosen", "settings"],

@@ -6,8 +6,8 @@ from data_prep.settings import Section, UserPath
 
 
 class ReportSettings(Section):
-    resamples: int = Field(10_000, ge=100, le=100_000)
-    margin: float = Field(0.02, gt=0, lt=1)  # how far below the baseline's full-label score still counts as a match
+    resamples: int = Field(default=10_000, ge=100, le=100_000)
+    margin: float = Field(default=0.02, gt=0, lt=1)  # how far below the full-label baseline is still a match
     subgroups: list[str] = Field(default_factory=list)  # manifest columns
     readers: UserPath | None = None
     images: bool = False  # put patients' pictures into report.html

@@ -8,6 +8,7 @@ import pandas as pd
 
 from data_prep.errors import InputError
 from orchestrator.report.cases import Results
+from orchestrator.report.performance import at_fraction
 from orchestrator.report.resampling import Bootstrap
 from orchestrator.report.table import Table, by_metric
 
@@ -75,5 +76,6 @@ def subgroups_table(results: Results) -> tuple[Table | None, list[str]]:
         "so a gap between groups is a question rather than a finding. AUPRC and accuracy also move with a group's mix "
         f"of classes. Groups of fewer than {SMALLEST_GROUP} patients are merged, or left out if still too few."
     )
+    caption += at_fraction(results)
     shown = by_metric(values, ["column", "group", "patients", "method", "fraction"], metrics)
     return Table("subgroups", "Patients and subgroups", "Subgroups", caption, values, shown, len(shown) > 15), notes

@@ -48,7 +48,7 @@ def metric_name(metric: str) -> str:
 
 
 def heading(column: str) -> str:
-    name = "labels used" if column == "fraction" else metric_name(column)
+    name = {"fraction": "labels used", "outer": "outer fold"}.get(column) or metric_name(column)
     return name[0].upper() + name[1:]
 
 

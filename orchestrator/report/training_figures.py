@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from orchestrator.report.canvas import COLOURS, Gallery, legend, look, marks, slug, wrapped
+from orchestrator.report.canvas import Gallery, legend, look, marks, slug, wrapped
 from orchestrator.report.cases import Arm, Results
-from orchestrator.report.figures import arm_name, at_fraction
+from orchestrator.report.figures import arm_name
+from orchestrator.report.performance import at_fraction
 from orchestrator.report.saved_run import SavedRun
 from orchestrator.report.selection import Range, at_edge, ranges_of, setting_text
 from orchestrator.report.table import metric_name
@@ -45,19 +46,20 @@ def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFra
         "Every outer fold's candidates, with their inner scores. Settings vary together, so a trend is only a hint. "
         f"Where the chosen values lie at an edge, a wider range may do better.{at_fraction(results)}"
     )
-    chosen, title = candidates[candidates["chosen"]], f"{arm.method}\n{name}"
-    with gallery.panel(f"{arm_name(results, 'search', arm)}-{slug(name)}", SECTION, title, caption) as axes:
+    chosen = candidates[candidates["chosen"]]
+    with gallery.panel(f"{arm_name(results, 'search', arm)}-{slug(name)}", SECTION, arm.method, caption) as axes:
         entries: list[tuple[Artist, str]] = []
         for budget, rows in candidates.groupby("budget"):
             grey = str(0.85 - 0.6 * budget**0.5)
             dots = axes.plot(positions(rows), rows["score"], ".", color=grey, markersize=4 + 3 * budget)[0]
             entries.append((dots, f"{budget:.0%} of the epochs"))
-        edges = sum(at_edge(each[name], searched) for each in chosen["settings"])
-        stars = axes.plot(positions(chosen), chosen["score"], "*", color=COLOURS[1 if edges else 0], markersize=11)[0]
-        entries.append((stars, f"chosen: {edges} of {len(chosen)} at the range's edge" if edges else "chosen"))
+        edges = np.array([at_edge(each[name], searched) for each in chosen["settings"]], bool)
+        for style, (rows, label) in enumerate([(chosen[~edges], "chosen"), (chosen[edges], "chosen, at an edge")]):
+            if len(rows):
+                entries.append((axes.plot(positions(rows), rows["score"], linestyle="", **marks(style))[0], label))
         if kind == "choice":
-            names = [wrapped(setting_text(name, value), 14, 2) for value in values]
-            axes.set_xticks(range(len(values)), names, rotation=90 if sum(map(len, names)) > 30 else 0)
+            names = [wrapped(setting_text(name, value), max(4, 40 // len(values)), 3) for value in values]
+            axes.set_xticks(range(len(values)), names)
             axes.set_xlim(-0.5, len(values) - 0.5)
         else:
             axes.update_datalim([(end, 0) for end in values], updatey=False)
@@ -66,7 +68,7 @@ def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFra
             steps = (1,) if values[1] > 200 * values[0] else (1, 3) if values[1] > 20 * values[0] else (1, 2, 5)
             axes.xaxis.set(major_locator=LogLocator(subs=steps, numticks=6), minor_locator=NullLocator())
             axes.xaxis.set_major_formatter("{x:g}")
-        axes.set_ylabel(f"Inner {metric_name(results.metric)}")
+        axes.set(xlabel=wrapped(name, 40, 1), ylabel=f"Inner {metric_name(results.metric)}")
         legend(axes, entries)
 
 
@@ -79,7 +81,8 @@ def _training(gallery: Gallery, results: Results, arm: Arm, curves: pd.DataFrame
         stages, lines = list(curves["stage"].unique()), dict[str, Artist]()
         curves = curves.assign(step=curves.groupby(["repeat", "outer"]).cumcount() + 1)
         for (*_, stage), own in curves.groupby(["repeat", "outer", "stage"], sort=False):
-            style = look(stages.index(stage)) | {"linewidth": 1, "alpha": 0.8, "marker": "." if len(own) < 4 else ""}
+            style = look(stages.index(stage))
+            style.update(linewidth=1, alpha=0.8, marker="." if len(own) < 4 else "")
             lines[stage] = axes.plot(own["step"], own["loss"], **style)[0]
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.set(xlabel="Epoch", ylabel="Training loss")
