@@ -13,7 +13,7 @@ from orchestrator.report.comparisons import efficiency_metrics
 from orchestrator.report.metrics import confusion_matrix, operating_points
 from orchestrator.report.performance import Scores, at_fraction
 from orchestrator.report.reader_study import Panel, panels
-from orchestrator.report.table import heading, metric_name, number, percent
+from orchestrator.report.table import heading, metric_name, number
 
 GRID = np.linspace(0, 1, 201)
 UNIT = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}

@@ -67,8 +67,9 @@ class SavedRun:
         if not file.exists() and name != "folds":
             return pd.DataFrame(columns=columns)
         try:
-            options = {"keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
-            table = pd.read_csv(file, dtype=dict.fromkeys(TEXT, str), **options)
+            exact = {"fraction": float, "min_fraction": float}  # these are compared with the study's own numbers
+            text = dict.fromkeys(TEXT, str)
+            table = pd.read_csv(file, dtype=text, converters=exact, keep_default_na=False, na_values=[""])
         except (OSError, ValueError) as error:
             raise InputError(f"{file} cannot be read ({error}). `nestfold run` writes it again.") from None
         table = table if "repeat" in table else table.assign(repeat=0)
