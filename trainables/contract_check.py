@@ -18,6 +18,7 @@ from trainables.user_files import users_traceback
 
 _SAMPLES_PER_CLASS = 4
 _HELD_OUT = 3
+_SEED = 1  # not the one that inference builds with, so that unsaved random state shows
 
 
 def check_recipe(
@@ -66,7 +67,7 @@ class _Trial:
         train, held_out = rows[:-_HELD_OUT], rows[-_HELD_OUT:]
         pretrained = catalogue.pretrained_file(recipe, settings)
         request = FitRequest(
-            recipe, settings, 1.0, "float32", 0, classes, train, labels, [], [held_out], True, pretrained, "check"
+            recipe, settings, 1.0, "float32", _SEED, classes, train, labels, [], [held_out], True, pretrained, "check"
         )
         self.fit = Fit.prepare(request, self.pixels)
         self.stages = [stage for stage in self.fit.stages if isinstance(stage, Stage)]

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainables.kernel_guard import convolve
+
 Edges = tuple[int, ...]
-_MIN_PAIRED_EDGE = 8  # below it, the padded bfloat16 kernels are unsound: see kernel_guard
 
 
 def strided(edges: Edges, stride: Edges) -> Edges:
@@ -48,10 +49,10 @@ class LiveConv(nn.Module):
             return functional.linear(kept, self.weight.flatten(1)).movedim(-1, 1)
         if self._two_deep:
             return self._as_2d(maps)
-        return functional.conv3d(maps, r_last(self.weight), None, self._stride, self._padding)
+        return convolve(maps, r_last(self.weight), None, self._stride, self._padding)
 
     def _as_2d(self, maps: Tensor) -> Tensor:
-        """Two slices as channels of one. A third less work, and it avoids an unsound kernel: see kernel_guard."""
+        """Two slices as channels of one. That skips the third of the taps that would meet padding."""
         weight = self.weight.to(maps.dtype).permute(0, 4, 2, 3, 1)
         weight = torch.cat([weight[:, :, :, 1:], weight[:, :, :, :2]]).flatten(3)
         slices = maps.permute(0, 3, 4, 2, 1).contiguous().flatten(3)
@@ -64,10 +65,9 @@ class StemConv(LiveConv):
 
     def forward(self, volumes: Tensor) -> Tensor:
         device = volumes.device.type
-        if torch.is_autocast_enabled(device) and min(volumes.shape[2:]) >= _MIN_PAIRED_EDGE:
+        if torch.is_autocast_enabled(device):
             return self._in_pairs(volumes.to(torch.get_autocast_dtype(device)))
-        with torch.autocast(device, enabled=False):
-            maps = functional.conv3d(r_last(volumes), r_last(self.weight), None, self._stride, self._padding)
+        maps = convolve(r_last(volumes), r_last(self.weight), None, self._stride, self._padding)
         return maps.contiguous(memory_format=torch.channels_last_3d)
 
     def _in_pairs(self, volumes: Tensor) -> Tensor:
@@ -83,8 +83,6 @@ class StemConv(LiveConv):
         weight = r_last(self.weight)
         pair = torch.cat([functional.pad(weight, [0, 1]), functional.pad(weight, [1, 0])])
         pair = pair.movedim(1, 3).flatten(3).unsqueeze(3)
-        maps = functional.conv3d(
-            windows.movedim(-1, 1), pair.movedim(-1, 1), None, self._stride, [*self._padding[:2], 0]
-        )
+        maps = convolve(windows.movedim(-1, 1), pair.movedim(-1, 1), None, self._stride, [*self._padding[:2], 0])
         maps = maps.movedim(1, -1).unflatten(4, (2, -1)).flatten(3, 4).movedim(-1, 1)
         return maps[..., :length].contiguous(memory_format=torch.channels_last_3d) if length % 2 else maps

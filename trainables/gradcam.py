@@ -25,18 +25,23 @@ def find_layer(encoder: nn.Module, sample: Tensor) -> nn.Module | None:
     """
     maps: list[tuple[nn.Module, torch.Size]] = []
     calls: list[nn.Module] = []
+    ends_in_tokens = False
 
     def note(module: nn.Module, inputs: Any, output: Any) -> None:
+        nonlocal ends_in_tokens
         calls.append(module)
         if isinstance(module, nn.Linear) and output.ndim > 2:
-            maps.clear()
+            ends_in_tokens = True
         elif isinstance(output, Tensor) and _is_map_of(output, sample):
+            ends_in_tokens = False
             maps.append((module, output.shape[2:]))
 
     with torch.no_grad(), hooked(getattr(encoder, "gradcam_layers", None) or encoder.modules(), note):
         encoder(sample)
+    if ends_in_tokens:
+        return None
     # A module that runs twice, such as a shared activation, names no single place.
-    maps = [(module, edges) for module, edges in maps if calls.count(module) == 1]
+    maps = [(module, edges) for module, edges in maps if calls.count(module) == 1 and min(edges) >= MIN_EDGE]
     # Prefer a stage's output to the inside of the next block, which sees only one branch.
     nesting = {module: name.count(".") for name, module in encoder.named_modules()}
     last = [module for module, edges in reversed(maps) if edges == maps[-1][1]]
@@ -44,7 +49,7 @@ def find_layer(encoder: nn.Module, sample: Tensor) -> nn.Module | None:
 
 
 def _is_map_of(output: Tensor, sample: Tensor) -> bool:
-    if output.ndim != sample.ndim or len(output) != len(sample) or min(output.shape[2:]) < MIN_EDGE:
+    if output.ndim != sample.ndim or len(output) != len(sample):
         return False
     shrinkage = [edge / coarse for edge, coarse in zip(sample.shape[2:], output.shape[2:], strict=True)]
     return min(shrinkage) >= 1 and max(shrinkage) <= 2.5 * min(shrinkage)  # else the channels are last

@@ -2,15 +2,15 @@
 
 Both give wrong weight gradients without an error, or corrupt memory:
 
-- In bfloat16, a padded convolution over a map that is hardly larger than its kernel (seen in PyTorch 2.14 on AVX-512).
-  The last stage of a 3D ResNet on 32^3 volumes is such a case.
+- A padded convolution over a map that is hardly larger than its kernel (seen in PyTorch 2.14 on AVX-512).
+  The last stage of a 3D ResNet on 32^3 volumes is such a case, in bfloat16.
 - A strided 1 x 1 convolution over a few channels, stored last (https://github.com/uxlfoundation/oneDNN/issues/6035).
 """
 
 import types
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -19,17 +19,32 @@ _VECTOR_CHANNELS = 16
 
 def guard_convolutions(network: nn.Module) -> None:
     for module in network.modules():
-        if isinstance(module, nn.Conv3d) or (isinstance(module, nn.Conv2d) and max(module.stride) > 1):
+        if getattr(type(module), "_conv_forward", None) in (nn.Conv2d._conv_forward, nn.Conv3d._conv_forward):
             module._conv_forward = types.MethodType(_guarded, module)  # type: ignore[method-assign]
 
 
+def convolve(
+    maps: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int] = (1, 1, 1),
+    groups: int = 1,
+) -> Tensor:
+    """`conv2d` or `conv3d`, by a route that is sound for these shapes."""
+    axes, kernel = len(stride), weight.shape[2:]
+    if weight.shape[1] < _VECTOR_CHANNELS and max(kernel) == 1 and not any(padding):
+        maps, stride = maps[(..., *(slice(None, None, step) for step in stride))], (1,) * axes
+    geometry = zip(maps.shape[-axes:], kernel, dilation, stride, padding, strict=False)
+    if any(pad and edge < (taps - 1) * gap + step for edge, taps, gap, step, pad in geometry):
+        maps, padding = functional.pad(maps, [pad for pad in reversed(padding) for _side in range(2)]), (0,) * axes
+    plain = functional.conv2d if axes == 2 else functional.conv3d
+    return plain(maps, weight, bias, stride, padding, dilation[:axes], groups)
+
+
 def _guarded(conv: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    axes = len(conv.stride)
-    if conv.in_channels < _VECTOR_CHANNELS and max(conv.kernel_size) == 1 and conv.padding == (0,) * axes:
-        kept = maps[(..., *(slice(None, None, step) for step in conv.stride))]
-        return (functional.conv2d if axes == 2 else functional.conv3d)(kept, weight, bias, groups=conv.groups)
-    geometry = zip(maps.shape[-axes:], conv.kernel_size, conv.dilation, conv.stride, strict=True)
-    if any(kernel > 1 and edge < (kernel - 1) * gap + step for edge, kernel, gap, step in geometry):
-        with torch.autocast("cpu", enabled=False):
-            return type(conv)._conv_forward(conv, maps.float(), weight, bias)
-    return type(conv)._conv_forward(conv, maps, weight, bias)
+    before, after = (conv._reversed_padding_repeated_twice[side::2][::-1] for side in (0, 1))
+    if conv.padding_mode != "zeros" or before != after:  # PyTorch pads these itself
+        return type(conv)._conv_forward(conv, maps, weight, bias)
+    return convolve(maps, weight, bias, conv.stride, before, conv.dilation, conv.groups)

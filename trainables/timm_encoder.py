@@ -1,16 +1,19 @@
 """Any timm model as an encoder, and where its pretrained weights come from."""
 
 import difflib
-import inspect
-import os
+import sys
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
 
 from trainables.request import RecipeError
+
+# Built for one image size unless told otherwise, and patches and images differ in size.
+_FIXED_SIZE_FAMILIES = ("vision_transformer", "deit", "eva")
 
 
 class TimmEncoder(nn.Module):
@@ -60,37 +63,40 @@ def download(name: str) -> Path:
 
 
 def _create(name: str, weights: Path | None) -> nn.Module:
+    family = sys.modules[timm.models.model_entrypoint(name.partition(".")[0]).__module__]
     options: dict[str, Any] = {"num_classes": 0}
-    if _can_take_any_size(name):
+    if family.__name__.rpartition(".")[2] in _FIXED_SIZE_FAMILIES:
         options |= {"dynamic_img_size": True, "dynamic_img_pad": True}
+    model = timm.create_model(name, **options)
     if weights is None:
-        return timm.create_model(name, **options)
+        return model
+    # Not through timm's loader, which leaves at random whatever a file lacks once the last layer is dropped.
     try:
-        source = {"state_dict": _read(weights), "custom_load": False}
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:
+        state = _read(weights)
+        if _misfits(model, state) and hasattr(family, "checkpoint_filter_fn"):
+            state = family.checkpoint_filter_fn(state, model)  # older layouts of the same weights
+        if misfits := _misfits(model, state):
+            raise ValueError(f"{len(misfits)} tensors are missing or left over, such as {misfits[0]}")
+        model.load_state_dict(state, strict=False)
+    except Exception as error:  # whatever a damaged file makes its reader raise
         raise RecipeError(f"weights: {weights} does not hold weights for {name}: {str(error)[:300]}") from error
+    return model
 
 
-def _can_take_any_size(name: str) -> bool:
-    """Vision transformers are built for one size unless told otherwise, and patches and images differ."""
-    module = inspect.getmodule(timm.models.model_entrypoint(name))
-    return module is not None and module.__name__.rpartition(".")[2] in ("vision_transformer", "deit", "eva")
+def _misfits(model: Any, state: dict[str, Tensor]) -> list[str]:
+    """Tensors that the model needs and the file lacks, and those of a deeper model. A classifier may be left over."""
+    needed = {name for name in model.state_dict() if not name.endswith("num_batches_tracked")}
+    classifiers = model.pretrained_cfg.get("classifier") or "head"
+    heads = {name.partition(".")[0] for name in ([classifiers] if isinstance(classifiers, str) else classifiers)}
+    body = {name.partition(".")[0] for name in needed} - heads
+    offered = {name for name in state if name.partition(".")[0] in body and not name.endswith("num_batches_tracked")}
+    return sorted(needed - set(state)) + sorted(offered - needed)
 
 
 def _read(weights: Path) -> dict[str, Tensor]:
     # By content, not by suffix: caches and workers keep the file under its hash.
     with weights.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"
-    if is_safetensors:
-        from safetensors.torch import load_file
-
-        state = load_file(os.fspath(weights))
-    else:
-        with weights.open("rb") as file:
-            state = torch.load(file, map_location="cpu", weights_only=True)
-    if not state:
-        raise ValueError("the file is empty")  # timm would take that as a request to download
-    return state
+        if file.read(9)[8:] == b"{":
+            return safetensors.torch.load_file(weights)
+        file.seek(0)
+        return torch.load(file, map_location="cpu", weights_only=True)
