@@ -23,6 +23,17 @@ if TYPE_CHECKING:
     from orchestrator.study import Study as Study
     from orchestrator.study_file import build_study as build_study
     from orchestrator.study_file import load_study as load_study
+    from trainables.augmentation import Augmentation as Augmentation
+    from trainables.patches import Patches as Patches
+    from trainables.recipe import Batch as Batch
+    from trainables.recipe import LinearProbe as LinearProbe
+    from trainables.recipe import Network as Network
+    from trainables.recipe import Recipe as Recipe
+    from trainables.recipe import Stage as Stage
+    from trainables.recipe import Task as Task
+    from trainables.recipe import cross_entropy as cross_entropy
+    from trainables.settings import Settings as Settings
+    from trainables.settings import setting as setting
 
 _HOMES = {
     "data_prep.errors": ("InputError",),
@@ -30,6 +41,8 @@ _HOMES = {
     "orchestrator.errors": ("StudyFailed",),
     "orchestrator.study": ("Study",),
     "orchestrator.study_file": ("build_study", "load_study"),
+    "trainables.augmentation": ("Augmentation",),
+    "trainables.patches": ("Patches",),
     "trainables.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
     "trainables.settings": ("Settings", "setting"),
 }

@@ -157,7 +157,6 @@ def score(
     from nestfold.display import print_report
     from orchestrator.report.build import score_file
 
-    options = {"positive": positive, "baseline": baseline}
     print_report(
         score_file(
             predictions,
@@ -165,7 +164,8 @@ def score(
             readers=readers,
             subgroups=subgroup or (),
             one_row_per_patient=one_row_per_patient,
-            **options,
+            positive=positive,
+            baseline=baseline,
         )
     )
 

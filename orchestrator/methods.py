@@ -44,7 +44,8 @@ def ranges_of(method: Method) -> dict[str, tuple[str, list[Any]]]:
 def settings_of(method: Method, searched: Settings) -> Settings:
     """Every setting of one candidate, in the recipe's own types."""
     given = {name: value for name, value in {**method, **searched}.items() if name != "recipe"}
-    adapter = _adapter(catalogue.settings_type(method["recipe"]))
+    settings_type: type = catalogue.settings_type(method["recipe"])
+    adapter = _adapter(settings_type)
     try:
         settings = adapter.dump_python(adapter.validate_python(given), mode="json")
     except ValidationError as error:

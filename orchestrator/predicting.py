@@ -11,6 +11,7 @@ import pandas as pd
 from data_prep.audit import audit, seen_before
 from data_prep.cohort import Cohort
 from data_prep.errors import InputError, listing
+from data_prep.export import file_names
 from data_prep.files import whole_file
 from data_prep.manifest import Manifest, label_key, read_manifest
 from data_prep.prepare import prepare
@@ -18,6 +19,7 @@ from data_prep.preprocessing import load_preprocessing
 from data_prep.table import read_table
 from orchestrator.observer import Observer
 from orchestrator.report.decision import apply_decision
+from orchestrator.report.output import Output
 from orchestrator.saved_model import SavedModel
 
 if TYPE_CHECKING:
@@ -59,10 +61,11 @@ def predict(
 
     result = inference.predict(runnable, model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam)
     table = _with_predictions(cases, result.probabilities.astype(float), model)
+    Output(out).write({}, {}, "", None)  # an earlier validation's report is not about these predictions
     with whole_file(out / "predictions.csv") as file:
         table.to_csv(file, index=False)
     if gradcam:
-        _draw_gradcam(cohort, table, result.gradcam, out, observer)
+        _draw_gradcam(cohort, result.gradcam, out / "gradcam", observer)
     return Prediction(table, _validation(table, manifest, model, out, notes) if "label" in cases else None)
 
 
@@ -125,5 +128,12 @@ def _validation(table: pd.DataFrame, manifest: Manifest, model: SavedModel, out:
     )
 
 
-def _draw_gradcam(cohort: Cohort, table: pd.DataFrame, maps: np.ndarray | None, out: Path, observer: Observer) -> None:
-    raise NotImplementedError
+def _draw_gradcam(cohort: Cohort, maps: np.ndarray | None, folder: Path, observer: Observer) -> None:
+    from orchestrator.report.gradcam import overlay_image
+
+    if maps is None:
+        observer.tell("This network has no layer with spatial extent, so there is no Grad-CAM.")
+        return
+    for name, pixels, coarse in zip(file_names(cohort.samples["sample"].tolist()), cohort.pixels, maps, strict=True):
+        with whole_file(folder / f"{name}.png") as file:
+            overlay_image(pixels, coarse).save(file)

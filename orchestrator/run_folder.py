@@ -52,11 +52,6 @@ class RunFolder:
     def has_state(self) -> bool:
         return self._state_file.exists()
 
-    def drop_report(self) -> None:
-        """Remove what `report` derives from the run's files, and nothing that a user put beside it."""
-        for name in ("report.html", "tables/summary.csv", "tables/comparisons.csv", "tables/results.xlsx"):
-            (self.path / name).unlink(missing_ok=True)
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder ours. The system frees the lock when its holder dies, however that happens."""

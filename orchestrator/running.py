@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from data_prep.audit import Finding, audit
 from data_prep.cohort import INDEX_FILE, Cohort
@@ -14,13 +14,11 @@ from orchestrator.folds import folds_table
 from orchestrator.hashing import digest
 from orchestrator.observer import Observer
 from orchestrator.recipe_files import recipe_file
+from orchestrator.report.output import Output, Report
 from orchestrator.results import result_tables
 from orchestrator.run_folder import DamagedState, RunFolder
 from orchestrator.session import Session
 from orchestrator.study import Study
-
-if TYPE_CHECKING:
-    from orchestrator.report.build import Report
 
 DECIDING_STATE = ("study", "data_hash", "recipe_files")
 
@@ -30,7 +28,7 @@ def prepare_run(study: Study, out: Path, observer: Observer) -> Cohort:
         return session.cohort
 
 
-def run_study(study: Study, out: Path, observer: Observer, workers: int | None, address: str | None) -> "Report":
+def run_study(study: Study, out: Path, observer: Observer, workers: int | None, address: str | None) -> Report:
     """Run or resume. An incomplete study raises, and still gets a report, marked as such, of what it has."""
     with _opened(study, out, observer) as session:
         session.fit(workers, address)
@@ -88,7 +86,7 @@ class _Writer:
         if not state["complete"] or any(state[key] != self._earlier.get(key) for key in DECIDING_STATE):
             folder.write_state({**state, "complete": False})
             if self._saved is None:
-                folder.drop_report()
+                Output(folder.path).write({}, {}, "", None)
         if self._saved != (progress := (state["fits_done"], state["fits_failed"])):
             tables = result_tables(self._cohort, session.schedule, session.study.folds.repeats)
             tables["folds"] = folds_table(self._cohort.samples, self._design.folds)

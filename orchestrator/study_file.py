@@ -77,7 +77,7 @@ class _Document:
             return self._mapping(node, keys)
         if keys[:1] == ("methods",):
             return self._yaml.constructor.construct_object(node)
-        return None if node.tag.endswith(":null") else node.value
+        return None if str(node.tag).endswith(":null") else node.value
 
     def _mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
         merged: dict[str, Any] = {}

@@ -62,7 +62,7 @@ def scored_account(results: Results, file_hash: str | None) -> Account:
     samples = results.cases.rows.drop_duplicates("sample")
     data = _data(results.cases.patient_count, samples["label"].tolist(), results)
     if file_hash is None:
-        title, external = "External validation", "This report: a saved model on data that it was not trained on."
+        title, external = "External validation", "This report: one saved model, scored on another manifest."
         partitions = "One saved model scored every sample, and nothing was fitted to these data."
     else:
         title, external = "Scored predictions", NOT_KNOWN

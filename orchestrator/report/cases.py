@@ -66,7 +66,7 @@ class Cases:
 
 
 def probabilities_of(predictions: pd.DataFrame, classes: list[str]) -> np.ndarray:
-    return predictions[[f"p_{name}" for name in classes]].to_numpy(float)
+    return np.column_stack([predictions[f"p_{name}"].to_numpy(float) for name in classes])
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,21 +62,18 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
 def _fit_softmax(features: np.ndarray, targets: np.ndarray, offset: np.ndarray | float) -> np.ndarray:
     """Minimise the cross-entropy by Newton's method; importing SciPy's optimisers takes longer than all these fits."""
 
-    def loss(parameters: np.ndarray) -> float:
-        return -(targets * _log_softmax(features @ parameters + offset)).sum()
-
     parameters = np.zeros(features.shape[-1])
+    logs = _log_softmax(features @ parameters + offset)
     for _ in range(100):
-        predicted = np.exp(_log_softmax(features @ parameters + offset))
+        predicted, fit = np.exp(logs), (targets * logs).sum()
         centred = features - np.einsum("nc,ncp->np", predicted, features)[:, None]
         curvature = np.einsum("nc,ncp,ncq->pq", predicted, centred, centred) + 1e-9 * np.eye(len(parameters))
         step = np.linalg.solve(curvature, np.einsum("nc,ncp->p", targets - predicted, centred))
-        current = loss(parameters)
-        while loss(parameters + step) > current:
+        if np.abs(step).max(initial=0) < 1e-6:
+            break
+        while (targets * (logs := _log_softmax(features @ (parameters + step) + offset))).sum() < fit:
             step /= 2
         parameters = parameters + step
-        if np.abs(step).max(initial=0) < 1e-8:
-            break
     return parameters
 
 

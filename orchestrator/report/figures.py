@@ -181,7 +181,8 @@ def _readers(gallery: Gallery, results: Results, readers: list[Panel], c: int) -
             if reader.kind == "reader" and 0 < truth.sum() < len(truth):
                 points.setdefault(reader.group or "readers", []).append((said[~truth].mean(), said[truth].mean()))
         for i, (group, own) in enumerate(points.items()):
-            style = marks(i) | {"color": "black", "markerfacecolor": "white"}
+            style = marks(i)
+            style.update(color="black", markerfacecolor="white")
             entries.append((axes.plot(*np.transpose(own), linestyle="", **style)[0], group))
         axes.plot([0, 1], [0, 1], **GUIDE)
         axes.set(**ROC_AXES)

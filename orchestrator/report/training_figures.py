@@ -79,8 +79,10 @@ def _training(gallery: Gallery, results: Results, arm: Arm, curves: pd.DataFrame
     )
     with gallery.panel(arm_name(results, "training", arm), SECTION, arm.method, caption) as axes:
         stages, lines = list(curves["stage"].unique()), dict[str, Artist]()
-        curves = curves.assign(step=curves.groupby(["repeat", "outer"]).cumcount() + 1)
-        for (*_, stage), own in curves.groupby(["repeat", "outer", "stage"], sort=False):
+        # An ensemble's members are saved one after another.
+        curves = curves.assign(member=curves.groupby(["repeat", "outer", "stage", "epoch"]).cumcount())
+        curves = curves.assign(step=curves.groupby(["repeat", "outer", "member"]).cumcount() + 1)
+        for (*_, stage), own in curves.groupby(["repeat", "outer", "member", "stage"], sort=False):
             style = look(stages.index(stage))
             style.update(linewidth=1, alpha=0.8, marker="." if len(own) < 4 else "")
             lines[stage] = axes.plot(own["step"], own["loss"], **style)[0]

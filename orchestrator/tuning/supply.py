@@ -76,8 +76,10 @@ class Supplier:
         store = pixels = None
         if cluster:
             here = NodeAffinitySchedulingStrategy(node, soft=False)
-            options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "max_concurrency": 4}
-            store = ray.remote(**options)(FitStore).options(scheduling_strategy=here).remote(run)
+            tireless = ray.remote(FitStore).options(
+                num_cpus=0, max_restarts=-1, max_task_retries=-1, max_concurrency=4, scheduling_strategy=here
+            )
+            store = tireless.remote(run)
             pixels = ray.put(np.asarray(np.load(pixels_file, mmap_mode="r")))
         self.supply = Supply(node, run, pixels_file, training_versions(), store, pixels, {})
         self._parcel = cache(_parcel)

@@ -59,9 +59,10 @@ def _trained(generator, cases, features):
 
 
 if __name__ == "__main__":
-    designs = {
-        "200 patients, 5 folds": {"patients": 200},
-        "200 patients, 5 folds, AUROC 0.97": {"patients": 200, "skill": 2.66},
+    designs = {  # with two classes, AUROC is the normal distribution function of the skill
+        "200 patients, 5 folds, AUROC 0.76": {"patients": 200, "skill": 0.7},
+        "200 patients, 5 folds, AUROC 0.93": {"patients": 200},
+        "200 patients, 5 folds, AUROC 0.996": {"patients": 200, "skill": 2.66},
         "200 patients, 5 folds, 3 classes": {"patients": 200, "classes": ("a", "b", "c")},
         "60 patients, 5 folds": {"patients": 60},
         "100 patients, one test set": {"patients": 100, "folds": 1},

@@ -43,7 +43,7 @@ def test_nodes_come_and_go_and_the_results_are_one_machines(tmp_path):
     searched = {"epochs": 3, "lr": {"log": [1e-3, 1e-1]}}
     methods = {
         "linear": {"recipe": "own.py:linear", "nap": 0.2, "weights": "start.bin", **searched},
-        "mine": {"recipe": "my_recipe.py:MyRecipe", **searched},
+        "mine": {"recipe": "my_recipe.py:Focal", **searched},
     }
     study, run = study_file(tmp_path, methods, folds={"outer": 3}, search={"candidates": 4}), tmp_path / "run"
     nestfold("run", study, "--out", tmp_path / "alone")

@@ -25,7 +25,9 @@ from tests.loopback_cluster import isolated_network
 
 
 def test_a_live_run_is_private_refuses_a_second_and_leaves_nothing_on_ctrl_c(tmp_path):
-    study, run, home = linear_study(tmp_path, nap=0.5), tmp_path / "run", tmp_path / "home"
+    linear_study(tmp_path)
+    methods = {name: {"recipe": "own.py:linear", "epochs": 1, "nap": nap} for name, nap in (("quick", 0), ("slow", 600))}
+    study, run, home = study_file(tmp_path, methods), tmp_path / "run", tmp_path / "home"
     home.mkdir()
     (tmp_path / "data_prep.py").write_text("raise SystemExit('the wrong data_prep')")
     driver = start_nestfold("run", study, "--out", run, cwd=tmp_path, env={**ENV, "HOME": str(home)})
