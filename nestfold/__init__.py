@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from orchestrator.study_file import build_study as build_study
     from orchestrator.study_file import load_study as load_study
     from trainables.augmentation import Augmentation as Augmentation
+    from trainables.contract_check import check_recipe as check_recipe
     from trainables.patches import Patches as Patches
     from trainables.recipe import Batch as Batch
     from trainables.recipe import LinearProbe as LinearProbe
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from trainables.recipe import Stage as Stage
     from trainables.recipe import Task as Task
     from trainables.recipe import cross_entropy as cross_entropy
+    from trainables.request import RecipeError as RecipeError
     from trainables.settings import Settings as Settings
     from trainables.settings import setting as setting
 
@@ -42,8 +44,10 @@ _HOMES = {
     "orchestrator.study": ("Study",),
     "orchestrator.study_file": ("build_study", "load_study"),
     "trainables.augmentation": ("Augmentation",),
+    "trainables.contract_check": ("check_recipe",),
     "trainables.patches": ("Patches",),
     "trainables.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
+    "trainables.request": ("RecipeError",),
     "trainables.settings": ("Settings", "setting"),
 }
 

@@ -61,7 +61,7 @@ def predict(
 
     result = inference.predict(runnable, model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam)
     table = _with_predictions(cases, result.probabilities.astype(float), model)
-    Output(out).write({}, {}, "", None)  # an earlier validation's report is not about these predictions
+    Output(out).clear()  # an earlier validation's report is not about these predictions
     with whole_file(out / "predictions.csv") as file:
         table.to_csv(file, index=False)
     if gradcam:

@@ -86,7 +86,7 @@ class _Writer:
         if not state["complete"] or any(state[key] != self._earlier.get(key) for key in DECIDING_STATE):
             folder.write_state({**state, "complete": False})
             if self._saved is None:
-                Output(folder.path).write({}, {}, "", None)
+                Output(folder.path).clear()
         if self._saved != (progress := (state["fits_done"], state["fits_failed"])):
             tables = result_tables(self._cohort, session.schedule, session.study.folds.repeats)
             tables["folds"] = folds_table(self._cohort.samples, self._design.folds)

@@ -1,7 +1,6 @@
 """A real multi-node Ray cluster inside a network namespace that has nothing but loopback."""
 
 import contextlib
-import secrets
 import shlex
 import shutil
 import subprocess
@@ -46,7 +45,7 @@ class LoopbackCluster:
         holder, self.prefix = isolated_network()
         self._processes = [holder]
         (self._scratch / "ray_bootstrap_config.yaml").write_text("{}")
-        self.env = {**ENV, **QUIET_TUNE, **PRIVATE, "RAY_AUTH_TOKEN": secrets.token_hex(32), "HOME": str(self._scratch)}
+        self.env = {**ENV, **QUIET_TUNE, **PRIVATE, "HOME": str(self._scratch)}
         self.env |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "500"}
 
     def __enter__(self):

@@ -20,7 +20,7 @@ _VECTOR_CHANNELS = 16
 def guard_convolutions(network: nn.Module) -> None:
     for module in network.modules():
         if getattr(type(module), "_conv_forward", None) in (nn.Conv2d._conv_forward, nn.Conv3d._conv_forward):
-            module._conv_forward = types.MethodType(_guarded, module)  # type: ignore[method-assign]
+            module._conv_forward = types.MethodType(_guarded, module)  # type: ignore[assignment]
 
 
 def convolve(
@@ -35,7 +35,8 @@ def convolve(
     """`conv2d` or `conv3d`, by a route that is sound for these shapes."""
     axes, kernel = len(stride), weight.shape[2:]
     if weight.shape[1] < _VECTOR_CHANNELS and max(kernel) == 1 and not any(padding):
-        maps, stride = maps[(..., *(slice(None, None, step) for step in stride))], (1,) * axes
+        kept = [slice(None)] * (maps.ndim - axes) + [slice(None, None, step) for step in stride]
+        maps, stride = maps[tuple(kept)], (1,) * axes
     geometry = zip(maps.shape[-axes:], kernel, dilation, stride, padding, strict=False)
     if any(pad and edge < (taps - 1) * gap + step for edge, taps, gap, step, pad in geometry):
         maps, padding = functional.pad(maps, [pad for pad in reversed(padding) for _side in range(2)]), (0,) * axes

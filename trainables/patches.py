@@ -20,7 +20,7 @@ class Patches:
         last = np.array(image.shape[1:]) - self.size
         if len(lesions) == 0:
             return self._in_field_of_view(image, last, rng)
-        x_min, y_min, x_max, y_max = lesions[rng.integers(len(lesions))]
+        x_min, y_min, x_max, y_max = lesions[int(rng.integers(len(lesions)))]
         low, high = np.array([y_min, x_min]), np.array([y_max, x_max])
         # A small lesion stays whole, and a large one fills the patch; either way its centre stays in the middle half.
         play = np.minimum(np.abs(self.size - (high - low)) / 2, self.size / 4)

@@ -62,7 +62,7 @@ def download(name: str) -> Path:
         raise RecipeError(f"model: could not download {config.hf_hub_id} ({reason}): {mend}") from error
 
 
-def _create(name: str, weights: Path | None) -> nn.Module:
+def _create(name: str, weights: Path | None) -> Any:
     family = sys.modules[timm.models.model_entrypoint(name.partition(".")[0]).__module__]
     options: dict[str, Any] = {"num_classes": 0}
     if family.__name__.rpartition(".")[2] in _FIXED_SIZE_FAMILIES:

@@ -82,6 +82,9 @@ class Output:
         self._write_index({"files": hashes, "fingerprint": mark, "headline": headline, "tables": saved})
         return self._report(files, tables, headline)
 
+    def clear(self) -> None:
+        self.write({}, {}, "", None)
+
     def _is_ours(self, name: str) -> bool:
         file = self.folder / name
         inside = not Path(name).is_absolute() and ".." not in Path(name).parts

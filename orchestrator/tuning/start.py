@@ -31,6 +31,7 @@ QUIET_TUNE = {
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, without probing for a routable address
     "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, as Ray keeps the first that it reads
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
@@ -45,7 +46,7 @@ def ray_session(address: str | None, workers: int | None, resources: Resources) 
         scratch = Path(folder)
         os.environ.update(QUIET_TUNE)
         if address is None:
-            os.environ.update(PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32))
+            os.environ.update(PRIVATE)
             # Hundreds of idle maths threads would start with each of Ray's processes.
             os.environ.update(OMP_NUM_THREADS=str(resources.cpus_per_fit), OPENBLAS_NUM_THREADS="1")
         import ray

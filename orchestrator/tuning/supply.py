@@ -59,7 +59,8 @@ class Supply:
 
     def _unpacked(self, file: Path) -> Path:
         parcel = self.parcels[file]
-        path = Path(ray._private.worker._global_node.get_session_dir_path()) / "nestfold" / parcel.name
+        node: Any = ray._private.worker._global_node
+        path = Path(node.get_session_dir_path()) / "nestfold" / parcel.name
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.parent / "lock"):
             if not path.exists():

@@ -26,7 +26,9 @@ from tests.loopback_cluster import isolated_network
 
 def test_a_live_run_is_private_refuses_a_second_and_leaves_nothing_on_ctrl_c(tmp_path):
     linear_study(tmp_path)
-    methods = {name: {"recipe": "own.py:linear", "epochs": 1, "nap": nap} for name, nap in (("quick", 0), ("slow", 600))}
+    methods = {
+        name: {"recipe": "own.py:linear", "epochs": 1, "nap": nap} for name, nap in (("quick", 0), ("slow", 600))
+    }
     study, run, home = study_file(tmp_path, methods), tmp_path / "run", tmp_path / "home"
     home.mkdir()
     (tmp_path / "data_prep.py").write_text("raise SystemExit('the wrong data_prep')")
