@@ -114,7 +114,8 @@ def _check_range(name: str, written: dict[str, Any]) -> None:
     if kind == "choice":
         return
     numbers = (int,) if kind == "int" else (int, float)
-    if len(values) != 2 or any(type(value) not in numbers for value in values) or values[0] >= values[1]:
+    numeric = all(isinstance(value, numbers) and not isinstance(value, bool) for value in values)
+    if len(values) != 2 or not numeric or values[0] >= values[1]:
         whole = "whole " if kind == "int" else ""
         raise KeyFault(f"`{kind}` takes two {whole}numbers, the lower first, found {values}", name)
     if kind == "log" and values[0] <= 0:

@@ -17,6 +17,17 @@ from tests.cohorts import ENV
 
 RAY = str(Path(sys.executable).with_name("ray"))
 ADDRESS = "127.0.0.1:6379"
+# `ray start --address` refuses to keep to loopback, so this starts a node as ray.cluster_utils does.
+NODE = """\
+import sys, time
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+sizes = {"num_cpus": int(sys.argv[2]), "num_gpus": int(sys.argv[3]), "object_store_memory": 10**8}
+ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+node = Node(RayParams(gcs_address=sys.argv[1], **sizes, **ports), head=False)
+print("Ray runtime started")
+time.sleep(3600)
+"""
 ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c"]
 
 
@@ -49,8 +60,10 @@ class LoopbackCluster:
         self.env |= {"RAY_health_check_period_ms": "500", "RAY_health_check_initial_delay_ms": "500"}
 
     def __enter__(self):
+        options = ["--num-cpus=0", "--include-dashboard=false", "--object-store-memory=100000000"]
+        options += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
         try:
-            self._start(["--head", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={self._scratch}"], "", {})
+            self._start([RAY, "start", "--head", "--block", f"--temp-dir={self._scratch}", *options], "", {})
         except BaseException:
             self.__exit__()
             raise
@@ -64,15 +77,13 @@ class LoopbackCluster:
 
     def add_node(self, cpus=1, gpus=0, **env):
         hide = f"mount -t tmpfs none {shlex.quote(str(self._hidden))} && "
-        return self._start([f"--address={ADDRESS}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"], hide, env)
+        return self._start([sys.executable, "-c", NODE, ADDRESS, str(cpus), str(gpus)], hide, env)
 
-    def _start(self, options, before, env):
+    def _start(self, command, before, env):
         log = self._scratch / f"node{len(self._processes)}.log"
-        ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        start = shlex.join([RAY, "start", "--block", "--object-store-memory=100000000", *ports, *options])
         with log.open("w") as output:
             node = subprocess.Popen(
-                [*self.prefix, "unshare", "--mount", "sh", "-c", f"{before}exec {start}"],
+                [*self.prefix, "unshare", "--mount", "sh", "-c", f"{before}exec {shlex.join(command)}"],
                 env={**self.env, "PYTHONUNBUFFERED": "1", **env},
                 cwd=self._scratch,
                 stdout=output,

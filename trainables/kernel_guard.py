@@ -1,10 +1,11 @@
-"""Steers any network's convolutions around two faults of oneDNN, the library behind PyTorch's CPU kernels.
+"""Steers any network's convolutions around three faults of oneDNN, the library behind PyTorch's CPU kernels.
 
-Both give wrong weight gradients without an error, or corrupt memory:
+Each gives wrong numbers without an error, or corrupts memory:
 
 - A padded convolution over a map that is hardly larger than its kernel (seen in PyTorch 2.14 on AVX-512).
   The last stage of a 3D ResNet on 32^3 volumes is such a case, in bfloat16.
 - A strided 1 x 1 convolution over a few channels, stored last (https://github.com/uxlfoundation/oneDNN/issues/6035).
+- A stride along a last axis that has a single output (seen in PyTorch 2.14 on AMX, in bfloat16).
 """
 
 import types
@@ -37,6 +38,10 @@ def convolve(
     if weight.shape[1] < _VECTOR_CHANNELS and max(kernel) == 1 and not any(padding):
         kept = [slice(None)] * (maps.ndim - axes) + [slice(None, None, step) for step in stride]
         maps, stride = maps[tuple(kept)], (1,) * axes
+    reach = (kernel[-1] - 1) * dilation[axes - 1] + 1
+    if stride[-1] > 1 and maps.shape[-1] + 2 * padding[-1] < reach + stride[-1]:
+        maps = functional.pad(maps, [padding[-1], reach - padding[-1] - maps.shape[-1]])
+        stride, padding = (*stride[:-1], 1), (*padding[:-1], 0)
     geometry = zip(maps.shape[-axes:], kernel, dilation, stride, padding, strict=False)
     if any(pad and edge < (taps - 1) * gap + step for edge, taps, gap, step, pad in geometry):
         maps, padding = functional.pad(maps, [pad for pad in reversed(padding) for _side in range(2)]), (0,) * axes

@@ -7,7 +7,8 @@ import numpy as np
 
 _DARK = 20  # of 255, in the brightest channel: the endoscope's border
 _LIT_ENOUGH = 0.98
-_TRIES = 32
+_TRIES = 48
+_PROBES = 10  # along each edge of a patch
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,7 @@ class Patches:
         return np.clip(np.rint(corner).astype(int), 0, last)
 
     def _in_field_of_view(self, image: np.ndarray, last: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        step = max(1, self.size // 16)
-        lit = image[:, ::step, ::step].max(axis=0) > _DARK
-        span = self.size // step
         corners = rng.integers(0, last + 1, (_TRIES, 2))
-        shares = [lit[y : y + span, x : x + span].mean() for y, x in corners // step]
+        ys, xs = corners.T[:, :, None] + np.linspace(0, self.size - 1, _PROBES).astype(int)
+        shares = (image[:, ys[:, :, None], xs[:, None, :]].max(axis=0) > _DARK).mean(axis=(1, 2))
         return corners[np.argmax(np.minimum(shares, _LIT_ENOUGH))]

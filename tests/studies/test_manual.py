@@ -61,7 +61,7 @@ def test_the_first_study(installed, folder):
     said = run(["sh", "-ec", "".join(blocks("docs/first-study.md", "sh"))], folder, installed)
     estimated, done = (int(re.search(pattern, said)[1]) for pattern in (r"Estimate: (\d+) fits", r"complete: (\d+)"))
     assert done / 1.5 < estimated < done * 1.5
-    assert build_study(YAML().load(folder / "first.yaml"), folder).data.positive == "anomaly"
+    assert build_study(YAML(typ="safe").load(folder / "first.yaml"), folder).data.positive == "anomaly"
     assert len((folder / "predicted/predictions.csv").read_text().splitlines()) == 1 + 16
 
 
@@ -71,7 +71,7 @@ def test_the_python_page(installed, folder):
 
 
 def test_every_whole_study_file_in_the_manual_is_valid():
-    studies = [YAML().load(block) for page in PAGES for block in blocks(page, "yaml")]
+    studies = [YAML(typ="safe").load(block) for page in PAGES for block in blocks(page, "yaml")]
     whole = [study for study in studies if {"data", "methods"} <= set(study)]
     assert len(whole) >= 3
     for study in whole:

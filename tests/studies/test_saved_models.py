@@ -41,7 +41,7 @@ def test_a_patients_scan_goes_into_a_model_only_on_request(heads, tmp_path):
 def test_an_outer_folds_model_reproduces_its_predictions_from_raw_heads(heads, tmp_path):
     nestfold("finalize", heads / "run", "--outer", 1, "--share-template", "--out", tmp_path / "model")
     expected = table(heads / "run", "predictions").query("outer == '1'").set_index("sample")
-    manifest = pd.read_csv(heads / "manifest.csv", dtype=str)
+    manifest = pd.read_csv(heads / "sinuses.csv", dtype=str)
     manifest["path"] = [heads / path for path in manifest["path"]]
     held_out = manifest[manifest["patient"].isin(expected["patient"])]
 

@@ -75,6 +75,7 @@ def channels_last(maps):
 @example((2, 2, 2), 3, 1, 32)
 @example((4, 2, 2), 3, 2, 32)
 @example((16, 8, 8), 1, 2, 4)
+@example((2, 7, 7), 3, 2, 32)
 def test_each_convolution_equals_the_plain_one_in_both_precisions(edges, kernel, stride, channels):
     conv = LiveConv(channels, channels, kernel, (stride,) * 3, edges)
     whole = torch.randn(channels, channels, *[kernel] * 3)
