@@ -76,10 +76,11 @@ class StemConv(LiveConv):
         Two neighbouring outputs read a window one voxel longer than the kernel, and are computed as one.
         """
         length, kernel = volumes.shape[2], self.weight.shape[2]
-        padded = functional.pad(r_last(volumes), [kernel // 2, kernel // 2 + length % 2])
-        # Copied as 32-bit words, two voxels at a time.
-        words = padded.contiguous().view(torch.int32).unfold(4, (kernel + 1) // 2, 1)
-        windows = words.movedim(1, 4).contiguous().flatten(4).view(volumes.dtype)
+        # A product with zeros and ones is exact, and several times faster than copying such short runs.
+        identity = torch.eye(length, dtype=volumes.dtype, device=volumes.device)
+        picks = functional.pad(identity, [kernel // 2, kernel // 2 + length % 2]).unfold(1, kernel + 1, 2)
+        windows = (volumes.flatten(3).mT @ picks.flatten(1)).view(*r_last(volumes).shape[:4], *picks.shape[1:])
+        windows = windows.movedim(1, 4).flatten(4)
         weight = r_last(self.weight)
         pair = torch.cat([functional.pad(weight, [0, 1]), functional.pad(weight, [1, 0])])
         pair = pair.movedim(1, 3).flatten(3).unsqueeze(3)

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from trainables.convolutions import Edges, LiveConv, StemConv, r_first, r_last, strided
+from trainables.stem_pool import NormThenPool
 
 _BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
@@ -56,7 +55,7 @@ class ResNet3d(nn.Module):
         channels, edges = sample_shape[0], tuple(sample_shape[1:])
         kernel, stride = (7, (1, 2, 2)) if stem == "hara" else (3, (1, 1, 1))
         self.conv1 = StemConv(channels, width, kernel, stride, edges)
-        self.bn1 = nn.BatchNorm3d(width)
+        self.bn1 = NormThenPool(width)
         channels, edges = width, strided(self.conv1.edges_out, (2, 2, 2))
         self.gradcam_layers = []  # the only modules whose maps are in the volume's axis order
         for level, count in enumerate(_BLOCKS[depth]):
@@ -70,21 +69,7 @@ class ResNet3d(nn.Module):
         self.features = channels
 
     def forward(self, volumes: Tensor) -> Tensor:
-        maps = self.bn1(self.conv1(volumes))
-        with torch.autocast(maps.device.type, enabled=False):  # autocast would pool a float32 copy
-            maps = r_first(_max_pool(maps).relu())  # ReLU commutes with the pool, which leaves it an eighth of the work
+        maps = r_first(self.bn1(self.conv1(volumes)).relu())  # ReLU commutes with the pool
         for stage in self.gradcam_layers:
             maps = stage(maps)
         return maps.float().mean(dim=(2, 3, 4))
-
-
-def _max_pool(maps: Tensor) -> Tensor:
-    return _max_pool_by_planes(maps) if maps.is_cuda else functional.max_pool3d(maps, 3, 2, 1)
-
-
-def _max_pool_by_planes(maps: Tensor) -> Tensor:
-    """The same pool from two 2D ones, because CUDA's 3D pool adds up its gradients in no fixed order."""
-    count, channels, depth = maps.shape[:3]
-    planes = functional.max_pool2d(maps.transpose(1, 2).flatten(0, 1), 3, 2, 1)
-    columns = planes.unflatten(0, (count, depth)).transpose(1, 2).flatten(3)
-    return functional.max_pool2d(columns, (3, 1), (2, 1), (1, 0)).view(count, channels, -1, *planes.shape[2:])

@@ -9,7 +9,8 @@ from benchmarks.stock_networks import HaraResNet
 from tests.trainables.tiny_fits import quick
 from trainables.convolutions import LiveConv, StemConv, r_first, r_last
 from trainables.kernel_guard import guard_convolutions
-from trainables.resnet3d import ResNet3d, _max_pool_by_planes
+from trainables.resnet3d import ResNet3d
+from trainables.stem_pool import NormThenPool, max_pool_by_planes
 
 
 def live_part(whole, live):
@@ -116,7 +117,25 @@ def test_guarded_convolutions_of_any_network_have_sound_gradients(edges, kernel,
     )
 
 
+@settings(quick, max_examples=40)
+@given(st.tuples(*[st.integers(1, 9)] * 3), st.sampled_from([1, 5, 16]), st.booleans(), st.booleans())
+def test_pooling_first_equals_normalising_first(edges, channels, falling, reduced):
+    ours, plain = NormThenPool(channels), nn.BatchNorm3d(channels).double()
+    ours.weight.data.uniform_(0.5, 2)[0] *= -1 if falling else 1
+    ours.bias.data.normal_()
+    plain.load_state_dict(ours.state_dict())
+    # Few values, far apart, so that rounding makes no new ties for the pool.
+    maps = channels_last(torch.randint(-4, 12, (6, channels, *edges)).to(torch.bfloat16 if reduced else torch.float32))
+    exact = maps.double().requires_grad_()
+    for training in (True, False):
+        found = with_gradients(ours.train(training)(maps.requires_grad_()), maps, *ours.parameters())
+        pooled = functional.max_pool3d(plain.train(training)(exact), 3, 2, 1)
+        expected = with_gradients(pooled, exact, *plain.parameters())
+        for one, wanted in zip([*found, ours.running_var], [*expected, plain.running_var], strict=True):
+            assert_near(one, wanted, 0.03 if reduced else 1e-4)
+
+
 def test_the_gpus_pool_equals_the_plain_one():
     maps = torch.randn(2, 3, 7, 8, 9).contiguous(memory_format=torch.channels_last_3d).requires_grad_()
     expected = with_gradients(functional.max_pool3d(maps, 3, 2, 1), maps)
-    torch.testing.assert_close(with_gradients(_max_pool_by_planes(maps), maps), expected)
+    torch.testing.assert_close(with_gradients(max_pool_by_planes(maps), maps), expected)
