@@ -9,7 +9,7 @@ import numpy as np
 from data_prep.cohort import Cohort
 from data_prep.confounds import label_predictors
 from data_prep.errors import InputError, exclusion, listing
-from data_prep.signatures import closest, signs_of, turned_and_flipped
+from data_prep.signatures import TURNS, Turn, closest, signs_of
 
 # Shares of a signature's bits that may differ. Unrelated pictures differ in about half.
 NEAR_COPY = 0.1
@@ -70,9 +70,9 @@ def seen_before(cohort: Cohort, fingerprints: list[str]) -> list[str]:
     seen = np.array([not known.isdisjoint(own) for own in zip(cohort.scan_hashes, cohort.pixel_hashes, strict=True)])
     signatures = [entry.removeprefix("like:") for entry in fingerprints if entry.startswith("like:")]
     if cohort.kind == "image" and signatures:  # saving as JPEG changes every pixel
-        trained_on = signs_of(signatures)
-        for signs in turned_and_flipped(signs_of(cohort.signatures)):
-            seen |= closest(signs, trained_on)[1] <= RESAVED
+        signs, trained_on = signs_of(cohort.signatures), signs_of(signatures)
+        for turn in TURNS:
+            seen |= closest(turn.of_signs(signs), trained_on)[1] <= RESAVED
     return cohort.samples["sample"][seen].tolist()
 
 
@@ -87,10 +87,14 @@ def _equal_pairs(hashes: Sequence[str]) -> list[tuple[int, int]]:
 def _near_pairs(cohort: Cohort, patients: Sequence[str]) -> list[tuple[int, int]]:
     """Each sample with its closest match under another patient, where that is close."""
     signs, pixels = signs_of(cohort.signatures), cohort.pixels
-    others, distances = closest(signs, signs, groups=np.unique(patients, return_inverse=True)[1])
-    pairs = ((row, int(others[row])) for row in np.flatnonzero(distances <= NEAR_COPY).tolist())
-    candidates = sorted({(min(pair), max(pair)) for pair in pairs})
-    return [(a, b) for a, b in candidates if _correlation(pixels[a], pixels[b]) >= NEAR_CORRELATION]
+    groups, pairs = np.unique(patients, return_inverse=True)[1], set()
+    # Public sets often come with flipped and turned copies.
+    for turn in TURNS if cohort.kind == "image" else [Turn()]:
+        others, distances = closest(turn.of_signs(signs), signs, groups)
+        for row in np.flatnonzero(distances <= NEAR_COPY).tolist():
+            if _correlation(turn.of_pixels(pixels[row]), pixels[other := int(others[row])]) >= NEAR_CORRELATION:
+                pairs.add((min(row, other), max(row, other)))
+    return sorted(pairs)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -103,7 +103,10 @@ def _read_mask(mark: Mark, frame: tuple[int, int]) -> np.ndarray | None:
         )
     values = np.maximum.reduce([np.asarray(band) for band in mask.split()])
     # JPEG leaves faint ripples around an outline.
-    return values > (values.max() // 2 if mark.mask.suffix.lower() in (".jpg", ".jpeg") else 0)
+    inside = values > (values.max() // 2 if mark.mask.suffix.lower() in (".jpg", ".jpeg") else 0)
+    if inside.all() and values.min() < 255:
+        raise InputError(f"the mask {mark.mask.name!r} of row {mark.row} has no black background; save it with one")
+    return inside
 
 
 def _boxes_of(mask: np.ndarray) -> list[np.ndarray]:

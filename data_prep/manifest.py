@@ -12,7 +12,7 @@ import pandas as pd
 from data_prep.errors import InputError, listing
 from data_prep.formats import KNOWN_SUFFIXES, kind_of
 from data_prep.marks import MARK_ROLES, Mark, locate, read_mark
-from data_prep.naming import label_key, scan_ids, tidy, usual_spellings
+from data_prep.naming import label_key, patients_spelt_alike, scan_ids, tidy, usual_spellings
 from data_prep.roles import with_role_names
 from data_prep.settings import DataSettings, Kind
 from data_prep.table import read_table
@@ -129,6 +129,8 @@ def _without_excluded(rows: list[_Row], settings: DataSettings) -> tuple[list[_R
         name, file = tidy(entry), locate(entry, settings.manifest.parent)
         found = by_sample.get(name) or by_patient.get(name) or by_scan.get(name) or by_file.get(file, [])
         excluded |= {id(row) for row in found}
+        if name in by_patient and (owner := found[0].cells["patient"]) != name:
+            faults.append(f"`exclude` names {entry!r}, both a patient and a sample of patient {owner!r}; give paths")
         if not found:
             faults.append(f"`exclude` names {entry!r}, which is no sample, patient or path of this manifest")
     return [row for row in rows if id(row) not in excluded], faults
@@ -173,10 +175,10 @@ def _faults_between_rows(rows: list[_Row], kind: Kind, settings: DataSettings) -
     for sample, group in _grouped(rows, lambda row: row.cells["sample"]).items():
         if sample and len(set(map(place, group))) > 1:
             yield f"{numbers(group)}: different samples share the id {sample!r}; give each its own in a sample column"
-    # Taken for two people, these could land on both sides of a fold.
-    for group in _grouped(rows, lambda row: label_key(row.cells.get("patient", ""))).values():
-        if len(spellings := sorted({row.cells.get("patient", "") for row in group})) > 1:
-            yield f"{numbers(group)}: the patients {spellings} may be one person; spell them alike, or rename one"
+    by_patient = _grouped(rows, lambda row: row.cells.get("patient", ""))
+    for alike in patients_spelt_alike(by_patient):
+        group = [row for patient in alike for row in by_patient[patient]]
+        yield f"{numbers(group)}: the patients {alike} may be one person; spell them alike, or rename one"
 
 
 def _class_faults(classes: list[str], positive: str | None, settings: DataSettings) -> Iterator[str]:
@@ -185,6 +187,8 @@ def _class_faults(classes: list[str], positive: str | None, settings: DataSettin
     elif len(classes) == 2 and positive is None:
         found = "is not set" if settings.positive is None else f"is {settings.positive!r}"
         yield f"`positive` {found}; set it under `data` to the class to detect: {classes[0]!r} or {classes[1]!r}"
+        if not "".join(classes).isascii():
+            yield "if those labels look garbled, save the manifest as xlsx or as UTF-8 CSV"
     elif len(classes) > 2 and settings.positive is not None:
         yield f"`positive` is for two classes, but the labels are {classes[:20]}; mend the labels or remove it"
 

@@ -29,6 +29,14 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
     }
 
 
+def patients_spelt_alike(patients: Iterable[str]) -> list[list[str]]:
+    """Ids that may be one person. Taken for two, they could land on both sides of a fold."""
+    spellings = defaultdict(list)
+    for patient in sorted(set(patients)):
+        spellings[label_key(patient)].append(patient)
+    return [alike for alike in spellings.values() if len(alike) > 1]
+
+
 def scan_ids(files: Iterable[Path]) -> dict[Path, str]:
     """Each file's stem, with as many parent folders as it takes to tell equal stems apart."""
     namesakes = defaultdict(list)

@@ -1,7 +1,8 @@
 """Perceptual hashes for images and volumes alike: the signs of a sample's lowest cosine frequencies."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +26,23 @@ def signs_of(signatures: Sequence[str]) -> np.ndarray:
     return np.unpackbits(packed, axis=1).astype(np.float32) * 2 - 1
 
 
-def turned_and_flipped(signs: np.ndarray) -> Iterator[np.ndarray]:
-    """The signs that 2D images would have in each of their eight orientations."""
-    square = signs.reshape(len(signs), FREQUENCIES[2], FREQUENCIES[2])
-    alternating = np.resize(np.array([1, -1], np.float32), FREQUENCIES[2])
-    for turned, down, across in itertools.product((square, square.mT), (1, alternating[:, None]), (1, alternating)):
-        yield (turned * down * across).reshape(signs.shape)
+class Turn(NamedTuple):
+    """One of a 2D image's eight orientations. The default leaves any sample as it is."""
+
+    transposed: bool = False
+    down: int = 1
+    across: int = 1
+
+    def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels.mT if self.transposed else pixels)[..., :: self.down, :: self.across]
+
+    def of_signs(self, signs: np.ndarray) -> np.ndarray:
+        square, frequencies = signs.reshape(-1, FREQUENCIES[2], FREQUENCIES[2]), np.arange(FREQUENCIES[2])
+        flips = np.outer(self.down**frequencies, self.across**frequencies).astype(np.float32)
+        return ((square.mT if self.transposed else square) * flips).reshape(signs.shape)
+
+
+TURNS = [Turn(*turn) for turn in itertools.product((False, True), (1, -1), (1, -1))]
 
 
 def closest(signs: np.ndarray, others: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

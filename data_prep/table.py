@@ -17,7 +17,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 def read_table(path: Path) -> pd.DataFrame:
     """A CSV, TSV or xlsx file (its first sheet) as trimmed text, indexed by the row numbers a spreadsheet shows."""
-    rows = {number: cells for number, cells in enumerate(map(_trimmed, _read_cells(path)), start=1) if cells}
+    untrimmed = dict(enumerate(_read_cells(path), start=1))
+    rows = {number: cells for number, row in untrimmed.items() if (cells := _trimmed(row))}
     if not rows:
         raise InputError(f"{path} is empty. It needs a header row and a row for each sample.")
     # A title above the header is narrower than the table.
@@ -36,6 +37,12 @@ def read_table(path: Path) -> pd.DataFrame:
         for number, cells in body.items()
         if len(cells) > len(header)
     ]
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        faults += [
+            f"row {number}: a quotation mark is not closed, so the rows below became part of one cell; remove it"
+            for number, cells in untrimmed.items()
+            if any(_holds_rows(str(cell), max(column, len(header) // 2)) for column, cell in enumerate(cells))
+        ]
     if faults:
         raise InputError(f"{path} is not a regular table (its header is row {header_row}):\n{listing(faults)}")
     padded = [cells + [""] * (len(header) - len(cells)) for cells in body.values()]
@@ -73,6 +80,11 @@ def _read_cells(path: Path) -> list[list[object]]:
             return resource.read_cells()
     except Exception as error:  # the parsers raise many types, and each means an unreadable file
         raise InputError(f"{path} cannot be read as a table ({error}). Save it as xlsx or UTF-8 CSV.") from error
+
+
+def _holds_rows(cell: str, separators: int) -> bool:
+    """Whether a later line of the cell has the separators of a row, which a wrapped note has not."""
+    return any(line.count(mark) >= separators for line in cell.splitlines()[1:] for mark in ",;\t|")
 
 
 def _trimmed(cells: list[object]) -> list[str]:

@@ -8,8 +8,9 @@ from data_prep.errors import InputError
 from data_prep.manifest import Manifest, read_manifest
 from data_prep.prepare import prepare
 from orchestrator.folds import FoldPlan, plan_folds
-from orchestrator.methods import corners_of, unknown
+from orchestrator.methods import corners_of
 from orchestrator.observer import Observer
+from orchestrator.report.subgroups import check_subgroups
 from orchestrator.search import SearchPlan, plan_searches
 from orchestrator.study import Study
 from trainables import catalogue
@@ -26,9 +27,7 @@ class Design:
     @classmethod
     def of(cls, study: Study) -> "Design":
         manifest = read_manifest(study.data)
-        for column in study.report.subgroups:
-            if column not in manifest.samples:
-                raise InputError(f"report.subgroups: {unknown(column, manifest.samples.columns, 'manifest column')}")
+        check_subgroups(study.report.subgroups, list(manifest.samples.columns))
         if study.report.readers:
             from orchestrator.report.readers import check_readers
 

@@ -63,6 +63,8 @@ class _Document:
             if mark is None:
                 raise InputError(f"{self.path} is not UTF-8 text: save it as UTF-8. ({error})") from None
             problem = getattr(error, "problem", "")
+            if "\N{NO-BREAK SPACE}".encode() in self.path.read_bytes():
+                problem += ". The file has no-break spaces, as text from a web page does: retype them"
             raise InputError(f"{self.path}, line {mark.line + 1}: not valid YAML: {problem}") from None
 
     def _plain(self, node: Node, keys: Keys) -> Any:

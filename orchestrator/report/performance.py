@@ -1,7 +1,6 @@
 """The tables of each method's scores: overall, by fold, by class and by patient."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -133,7 +132,7 @@ def per_patient_table(results: Results) -> Table | None:
         units = cases.rows.groupby(["repeat", "outer", "patient", "label"]).ngroup().to_numpy()
         patients = cases.take(np.unique(units, return_index=True)[1])
         arms = [
-            replace(arm, probabilities=pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy())
+            Arm(arm.method, arm.fraction, pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy())
             for arm in results.arms
             if arm.complete
         ]

@@ -7,13 +7,22 @@ import numpy as np
 import pandas as pd
 
 from data_prep.errors import InputError
-from data_prep.naming import label_key, tidy, usual_spellings
+from data_prep.naming import label_key, patients_spelt_alike, tidy, usual_spellings
 from orchestrator.report.cases import Arm, Cases, Results
 from orchestrator.report.settings import ReportSettings
 from orchestrator.report.subgroups import check_subgroups
 from orchestrator.report.user_tables import conflicts, empty_cells, read_with_roles, refuse, repeated_rows
 
-ROLES = {"method": (), "fraction": (), "repeat": (), "outer": ("fold",), "sample": (), "patient": (), "label": ()}
+ROLES = {
+    "method": ("model",),
+    "fraction": (),
+    "repeat": (),
+    "outer": ("fold",),
+    "sample": (),
+    "patient": (),
+    "label": (),
+}
+PART_HEADERS = ("split", "set", "subset", "part", "partition", "phase")
 DEFAULTS = {"method": "model", "fraction": "1", "repeat": "0", "outer": "0"}
 MOST = {"classes": 100, "methods and fractions": 200}
 ONE_ROW_NOTE = (
@@ -57,7 +66,7 @@ def read_predictions(
             f"{path} has {cases.patient_count} patients in {len(cases.folds)} outer folds, too few to score each fold. "
             "For leave-one-out predictions, remove the outer column to score them together."
         )
-    arms = [Arm(method, share, cases.align(rows)) for (method, share), rows in table.groupby(["method", "fraction"])]
+    arms = [_arm(method, share, rows, cases) for (method, share), rows in table.groupby(["method", "fraction"])]
     methods = list(table["method"].unique())
     arms.sort(key=lambda arm: methods.index(arm.method))
     if baseline is not None and tidy(baseline) not in methods:
@@ -72,6 +81,15 @@ def read_predictions(
         test_to_train=1 / (outer_folds - 1) if outer_folds >= 2 else None,
         notes=notes,
     )
+
+
+def _arm(method: str, fraction: float, rows: pd.DataFrame, cases: Cases) -> Arm:
+    probabilities = cases.align(rows)
+    if (positive := cases.positive) is None:
+        return Arm(method, fraction, probabilities)
+    # Rounded probabilities tie, and the classes' alphabetical order must not decide.
+    detected = probabilities[:, positive] >= probabilities[:, 1 - positive]
+    return Arm(method, fraction, probabilities, np.where(detected, positive, 1 - positive))
 
 
 def _with_ids(path: Path, table: pd.DataFrame, one_row_per_patient: bool) -> pd.DataFrame:
@@ -108,6 +126,7 @@ def _class_columns(path: Path, table: pd.DataFrame, positive: str | None) -> tup
     if lacking := [label for label in labels.values() if label not in columns]:
         rows = table["label"].drop_duplicates().loc[lambda label: label.isin(lacking)]
         found = f"the probability columns are {headers}" if headers else "there is no probability column"
+        found += f", and the labels are {list(labels.values())[:20]}"
         refuse(
             path, [f"row {row}: the label {label!r} has no column p_{label}; {found}" for row, label in rows.items()]
         )
@@ -161,6 +180,15 @@ def _design_faults(table: pd.DataFrame) -> list[str]:
     faults += conflicts(table, ["sample"], "label", "a sample has one label")
     leak = "a patient must lie in one outer fold, the same for every method, or the scores hold a leak"
     faults += conflicts(table, ["repeat", "patient"], "outer", leak)
+    faults += [
+        f"the patients {alike} may be one person; spell them alike, or rename one"
+        for alike in patients_spelt_alike(table["patient"])
+    ]
+    faults += [
+        f"the column {header!r} marks some rows as training data; keep held-out rows only, and remove that column"
+        for header in table
+        if label_key(header) in PART_HEADERS and table[header].str.match("(?i)train").any()
+    ]
     everyone = set(zip(table["repeat"], table["sample"], strict=True))
     for (method, fraction), rows in arms:
         if absent := sorted(everyone - set(zip(rows["repeat"], rows["sample"], strict=True))):

@@ -120,7 +120,7 @@ class SavedRun:
             arms,
             baseline=study["baseline"] or arms[0].method,
             samples=samples.set_index("sample"),
-            settings=self.settings,
+            settings=self.settings if self.cohort else self.settings.model_copy(update={"subgroups": []}),
             metric=study["search"]["metric"],
             seed=study["seed"],
             test_to_train=1 / (outer_folds - 1) if outer_folds > 1 else None,

@@ -34,9 +34,11 @@ def group_names(values: pd.Series, patients: pd.Series) -> pd.Series:
     names = text.groupby(text.str.casefold()).transform("min").replace("", "(not given)")
     order = sorted(set(names))
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").where(np.isfinite)
-    if numbers.nunique() > SMALLEST_GROUP and numbers.count() >= 0.9 * (text != "").sum():
+    if numbers.nunique() > MOST_GROUPS and numbers.count() >= 0.9 * (text != "").sum():
         # A measurement such as age, in thirds. Rounded cuts give away no one's number.
-        cuts = sorted({float(f"{cut:.2g}") for cut in numbers.quantile([1 / 3, 2 / 3])})
+        thirds_at = numbers.quantile([1 / 3, 2 / 3])
+        decimals = -int(np.floor(np.log10(np.ptp(thirds_at) or numbers.std()) - 0.5))
+        cuts = sorted(set(thirds_at.round(decimals)))
         middle = [f"{cuts[0]:g} to under {cuts[1]:g}"] if len(cuts) == 2 else []
         order = [f"under {cuts[0]:g}", *middle, f"{cuts[-1]:g} and over", "(no number)"]
         thirds = np.where(numbers.isna(), -1, np.searchsorted(cuts, numbers, "right"))

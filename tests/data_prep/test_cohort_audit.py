@@ -54,6 +54,15 @@ def test_near_copies_are_listed_and_summaries_hold_no_ids(tmp_path, kind):
     assert not any("s0" in finding.summary or "p0" in finding.summary for finding in findings)
 
 
+@pytest.mark.parametrize("turn", list(Image.Transpose), ids=lambda turn: turn.name)
+def test_a_flipped_or_turned_image_is_a_near_copy(tmp_path, turn):
+    picture(0).transpose(turn).save(tmp_path / "t.png")
+    [found] = audit(
+        prepared(tmp_path, [*image_rows(tmp_path), {"path": "t.png", "patient": "q", "label": "a"}], size=32)
+    )
+    assert (found.kind, found.details) == ("near_copies", ["s0 (patient p0, a) and t (patient q, a)"])
+
+
 def test_blocks_find_what_a_full_comparison_finds(monkeypatch):
     monkeypatch.setattr(signatures, "BLOCK", 7)
     signs, groups = np.random.default_rng(0).choice([-1.0, 1.0], (30, 64)), np.arange(30) // 3

@@ -58,6 +58,12 @@ def test_each_row_and_each_part_of_a_mask_is_a_lesion(tmp_path):
     assert cohort.lesion_mask(0)[[24, 16, 8], [2, 16, 28]].all()
 
 
+def test_a_mask_on_a_coloured_background_is_refused(tmp_path):
+    Image.fromarray(np.where(lesion(), 253, 84).astype(np.uint8)).save(tmp_path / "m.png")
+    with pytest.raises(InputError, match="no black background"):
+        with_marks(tmp_path, {"mask": "m.png"})
+
+
 def test_an_empty_mask_is_no_mark_and_an_edited_one_is_noticed(tmp_path):
     Image.fromarray(0 * lesion()).save(tmp_path / "m.png")
     assert with_marks(tmp_path, {"mask": "m.png"}).lesion_mask(0) is None

@@ -74,6 +74,7 @@ def test_one_error_lists_every_fault_with_its_row(tmp_path):
         ("path,patient,label\na.nii,1,a\nb.nii,2,b", {"positive": "c"}, "is 'c'.*'a' or 'b'"),
         ("path,patient,label\na.nii,1,a\nb.nii,2,A", {}, "at least two classes"),
         ("path,patient,label\na.nii,1,a\nb.nii,2,b", {"exclude": ["c"]}, "`exclude` names 'c'"),
+        ("path,patient,label,sample\na.nii,1,a,2\nb.nii,2,b,3", {"exclude": ["2"]}, "a sample of patient '1'"),
         ("path,patient,label\na.nii,1,a\nb.nii,2,b", {"columns": {"patient": "PatID"}}, "'PatID'.*no such column"),
         ("path,patient,label,x,y\na.png,1,a,3,\nb.png,2,b,,", {}, "row 2: x, y must all be numbers"),
         ("path,patient,label,mask\na.png,1,a,m.png\nb.png,2,b,", {}, "row 2: the mask 'm.png' does not exist"),

@@ -53,6 +53,8 @@ def test_rows_keep_their_numbers_below_a_title_and_between_empty_rows(tmp_path, 
         ("t.csv", b"", "is empty"),
         ("t.csv", b"a,b,a\n1,2,3\n", "2 columns are named 'a'"),
         ("t.csv", b"a,b\n1,2\n1,2,3\n4,5\n", "row 3: '3' lies beyond"),
+        ("t.csv", b'a,b,c\n1,2,3\n1,2,"big\n4,5,6\n7,8,9\n', "row 3: a quotation mark is not closed"),
+        ("t.tsv", b'a\tb\tc\n1\t2\t"\n4\t5\t"\n7\t8\t9\n', "row 2: a quotation mark is not closed"),
         ("t.xlsx", b"not a workbook", "cannot be read as a table"),
         ("t.xls", b"old", "Save it as xlsx"),
     ],
@@ -73,3 +75,8 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "property.csv"
     path.write_bytes(as_text([HEADER, *rows]).encode("utf-8-sig"))
     assert read_table(path).to_numpy().tolist() == rows
+
+
+def test_a_note_may_have_several_lines_and_a_comma(tmp_path):
+    (tmp_path / "t.csv").write_text('a,b,note\n1,2,"seen twice\nleft, then right"\n4,5,\n')
+    assert read_table(tmp_path / "t.csv")["note"].tolist() == ["seen twice\nleft, then right", ""]

@@ -9,6 +9,7 @@ from orchestrator.report.output import Output
 from orchestrator.report.predictions_file import read_predictions
 from orchestrator.report.readers import check_readers, read_answers
 from orchestrator.report.settings import ReportSettings
+from orchestrator.report.subgroups import group_names
 from tests.report.synthetic import TWO, predictions_table, readers_table
 
 CLEAN = predictions_table(patients=20, folds=2)
@@ -34,6 +35,7 @@ def with_cell(table, column, value, row=0):
         (CLEAN.rename(columns=str.upper).rename(columns={"OUTER": "Fold"}), {}),
         (with_cell(CLEAN, "label", CLEAN["label"][0].upper() + " "), {"positive": "Anomaly"}),
         (CLEAN.drop(columns="p_normal"), {"positive": None}),
+        (CLEAN.rename(columns={"method": "Model"}).assign(split="test"), {}),
         (CLEAN.drop(columns=["p_anomaly", "fraction", "repeat"]), {}),
         (CLEAN.assign(fraction="100%", outer=CLEAN["outer"].map({0: "east", 1: "west"})), {}),
     ],
@@ -66,6 +68,8 @@ def test_other_spellings_of_a_file_are_the_same_predictions(tmp_path, table, opt
         (CLEAN.drop(columns="patient"), {}, "--one-row-per-patient"),
         (CLEAN.drop(columns="sample"), {}, "needs a sample column"),
         (CLEAN.drop(columns="label"), {}, "there is no label column"),
+        (CLEAN.replace({"patient": {"PAT00001": "pat00000"}}), {}, "may be one person"),
+        (with_cell(CLEAN.assign(Split="test"), "Split", "Train"), {}, "'Split' marks some rows as training data"),
         (CLEAN[:0], {}, "no rows"),
         (CLEAN, {"positive": None}, "pass --positive"),
         (CLEAN, {"positive": "cyst"}, "'cyst' is not a class"),
@@ -85,6 +89,19 @@ def test_ids_and_labels_that_look_like_numbers_or_gaps_stay_text(tmp_path):
     table = pd.DataFrame({"patient": ["007", "07", "7"], "label": ["None", "NA", "NA"], "p_NA": [0.1, 0.8, 0.7]})
     cases = read(tmp_path, table, positive=None).cases
     assert (cases.patient_count, cases.classes, cases.positive) == (3, ["NA", "None"], 0)
+
+
+@pytest.mark.parametrize("positive", ["anomaly", "tumour"])
+def test_a_tie_goes_to_the_positive_class_however_it_is_spelt(tmp_path, positive):
+    table = pd.DataFrame({"patient": [1, 2], "label": [positive, "normal"], f"p_{positive}": [0.5, 0.4]})
+    results = read(tmp_path, table, positive=None)
+    assert (results.arms[0].chosen == results.cases.labels).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(1990, 2023), (150, 195), (36.1, 38.9), (18, 90), (0.001, 0.004)])
+def test_a_measurement_is_cut_into_thirds_at_any_scale(low, high):
+    values = pd.Series(np.linspace(low, high, 300)).astype(str)
+    assert group_names(values, values).value_counts().tolist() == pytest.approx([100] * 3, abs=20)
 
 
 def test_the_least_file_is_scored_beside_the_users_own_files(tmp_path):
