@@ -159,7 +159,7 @@ def load_pixels(case: Case, count: int, files: list[Path]) -> tuple[np.ndarray, 
     for file in files:
         stored = np.load(file, mmap_mode="r")
         if stored.shape[1:] == case.sample_shape:
-            return stored[np.arange(count) % len(stored)], file.name
+            return stored[np.arange(count) % len(stored)], "real"
     noise = np.random.default_rng(0).integers(0, 256, (count, *case.sample_shape), dtype=np.uint8)
     return (noise.astype(np.float16) / 127.5 - 1 if case.recipe == "contrastive" else noise), "synthetic"
 

@@ -6,7 +6,7 @@ data:
   one_row_per_patient: true
   exclude: [EDD2020_AJ0020]  # the same pixels as EDD2020_AJ0019
   size: 160
-folds: {outer: 4, inner: shared}
+folds: {outer: 3, inner: shared}
 seed: 0
 baseline: whole_images
 report: {subgroups: [source_prefix]}

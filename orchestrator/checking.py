@@ -1,6 +1,5 @@
 """`check`: validate and audit a study, and say what it will cost."""
 
-import math
 import os
 import tempfile
 from collections import Counter
@@ -14,7 +13,7 @@ from data_prep.audit import audit
 from data_prep.cohort import Cohort
 from orchestrator.design import Design
 from orchestrator.fits import FitMaker
-from orchestrator.methods import ranges_of
+from orchestrator.methods import Settings, ranges_of
 from orchestrator.observer import Observer
 from orchestrator.run_folder import duration
 from orchestrator.search import SearchPlan
@@ -24,7 +23,7 @@ from orchestrator.study import Study
 PROMOTED_SHARE_RUN = 0.75
 START_AND_REPORT_SECONDS = 15
 TRIAL_SECONDS = 0.03
-CANDIDATES_TIMED = 3
+CANDIDATES_TIMED = 6
 RECORD_BYTES = 4096
 DETAILS_SHOWN = 20
 
@@ -33,6 +32,7 @@ DETAILS_SHOWN = 20
 class Cost:
     fits: float
     seconds: float  # of one worker
+    chain_seconds: float  # of the fits that must follow one another, however many workers there are
     disk_bytes: float
 
 
@@ -84,7 +84,8 @@ def _estimated(design: Design, cohort: Cohort, workers: int | None) -> Iterator[
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     slots = torch.cuda.device_count() or max(1, cores // study.resources.cpus_per_fit)
     slots = min(workers or slots, slots)
-    seconds = sum(cost.seconds for cost in costs) / slots + START_AND_REPORT_SECONDS
+    shared_out = sum(cost.seconds for cost in costs) / slots
+    seconds = max(shared_out, *(cost.chain_seconds for cost in costs)) + START_AND_REPORT_SECONDS
     disk = sum(cost.disk_bytes for cost in costs) + cohort.pixels.nbytes
     yield (
         f"Estimate: {sum(cost.fits for cost in costs):,.0f} fits, {duration(seconds)} with {slots} at a time on "
@@ -97,9 +98,10 @@ def _cost(searches: list[SearchPlan], maker: FitMaker) -> Cost:
     from trainables.timing import seconds_per_fit
 
     first = searches[0]
-    candidates = first.shared[:: math.ceil(len(first.shared) / CANDIDATES_TIMED)]
+    candidates = _varied(first.shared)
     timed = [maker.fit(first.method, one, 1.0, first.fraction, first.refit, keep=True) for one in candidates]
-    seconds, weights = np.mean([seconds_per_fit(fit.request, maker.cohort.pixels) for fit in timed], axis=0)
+    measured = np.array([seconds_per_fit(fit.request, maker.cohort.pixels) for fit in timed])
+    (seconds, weights), slowest = measured.mean(axis=0), measured[:, 0].max()
     fits, work = float(len(searches)), float(sum(len(search.refit.train) for search in searches))
     uses = Counter(split for search in searches for split, _ in search.inner)
     for search in searches:
@@ -111,4 +113,17 @@ def _cost(searches: list[SearchPlan], maker: FitMaker) -> Cost:
                 fits += count
                 work += count * rung.budget * len(split.train)
     disk = len(searches) * weights + fits * RECORD_BYTES
-    return Cost(fits, seconds * work / len(first.refit.train) + fits * TRIAL_SECONDS, disk)
+    samples = len(first.refit.train)
+    chain = samples + sum(rung.budget * len(first.inner[0][0].train) for rung in first.rungs)
+    return Cost(fits, seconds * work / samples + fits * TRIAL_SECONDS, slowest * chain / samples, disk)
+
+
+def _varied(candidates: list[Settings]) -> list[Settings]:
+    """A few that cover the most values of the settings. Real numbers, such as a rate, hardly change a step's time."""
+    unseen = [{(name, str(value)) for name, value in one.items() if type(value) is not float} for one in candidates]
+    chosen: list[Settings] = []
+    while not chosen or (any(unseen) and len(chosen) < CANDIDATES_TIMED):
+        best = max(unseen, key=len)
+        chosen.append(candidates[unseen.index(best)])
+        unseen = [values - best for values in unseen]
+    return chosen

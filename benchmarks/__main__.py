@@ -1,0 +1,45 @@
+"""Every benchmark, one after another: python -m benchmarks DATA
+
+DATA holds the folders vesselmnist3d, edd2020 and heads that docs/speed.md describes.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from data_prep.manifest import read_manifest
+from data_prep.prepare import prepare
+from data_prep.settings import DataSettings
+
+
+def prepared_pixels(data: Path, scratch: Path) -> list[str]:
+    """Real samples for the fit benchmark, which reads arrays only so that it runs on a bare GPU host."""
+    vessels = {"manifest": data / "vesselmnist3d/cohort399.csv", "positive": "aneurysm"}
+    images = {"manifest": data / "edd2020/manifest.csv"}
+    options = []
+    for cohort, size in ((vessels, 28), (vessels, 32), (vessels, 64), (images, 256), (images, 512)):
+        settings = DataSettings(**cohort, size=size, one_row_per_patient=True, cache=scratch / "cache")
+        options.append(f"--data={prepare(read_manifest(settings), settings, scratch / str(size)).pixels_file}")
+    return options
+
+
+def main() -> None:
+    names = ("race", "fit", "preparation", "report", "scale", "shortcuts")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    options = parser.parse_args()
+    vessels = [options.data / "vesselmnist3d"]
+    arguments = {"race": vessels, "shortcuts": vessels, "preparation": [options.data / "heads"]}
+    with tempfile.TemporaryDirectory() as scratch:
+        if "fit" in options.only:
+            arguments["fit"] = ["all", *prepared_pixels(options.data, Path(scratch))]
+        for name in options.only:
+            print(f"\n## {name}\n", flush=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments.get(name, [])], check=True)
+
+
+if __name__ == "__main__":
+    main()
