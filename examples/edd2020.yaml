@@ -5,7 +5,7 @@ data:
   manifest: manifest.csv  # path, label, mask, source_prefix
   one_row_per_patient: true
   exclude: [EDD2020_AJ0020]  # the same pixels as EDD2020_AJ0019
-  size: 160
+  size: 224
 folds: {outer: 3, inner: shared}
 seed: 0
 baseline: whole_images
@@ -14,7 +14,7 @@ methods:
   curriculum: &resnet
     recipe: curriculum
     model: resnet18.a1_in1k
-    patch_size: 80
+    patch_size: 112
     patch_epochs: 4
     epochs: 4
     finetune: head

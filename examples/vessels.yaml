@@ -1,5 +1,5 @@
 # The sinus paper's five methods and three label fractions, with a small network, on 399 volumes of VesselMNIST3D that
-# have the paper's class counts. About half an hour on two cores. docs/results.md has the results.
+# have the paper's class counts. docs/results.md has the results.
 note: VesselMNIST3D's segments come from 103 brains and carry no patient ids, so these scores may be optimistic.
 data:
   manifest: cohort399.csv  # path, label
@@ -17,7 +17,7 @@ methods:
     loss: ce
     depth: 10
     width: 8
-    epochs: 9
+    epochs: 12
     batch_size: {choice: [16, 32]}
     lr: {log: [3e-4, 1e-2]}
   ce_augmented: {<<: *small, augment: true}

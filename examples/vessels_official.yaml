@@ -13,7 +13,7 @@ methods:
     recipe: contrastive
     loss: ce
     depth: 10
-    width: 12
+    width: 16
     stem: {choice: [hara, gentle]}
     augment: {choice: [false, true]}
     symmetries: all
@@ -23,4 +23,4 @@ methods:
     lr: 3e-3
     weight_decay: 0.05
     batch_size: 32
-    epochs: 36
+    epochs: 60
