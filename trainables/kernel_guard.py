@@ -6,12 +6,15 @@ Each gives wrong numbers without an error, or corrupts memory:
   The last stage of a 3D ResNet on 32^3 volumes is such a case, in bfloat16.
 - A strided 1 x 1 convolution over a few channels, stored last (https://github.com/uxlfoundation/oneDNN/issues/6035).
 - A stride along a last axis that has a single output (seen in PyTorch 2.14 on AMX, in bfloat16).
+
+It also avoids one slow kernel, which would make EfficientNet slower in bfloat16 than in float32.
 """
 
 import types
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -53,4 +56,10 @@ def _guarded(conv: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Te
     before, after = (conv._reversed_padding_repeated_twice[side::2][::-1] for side in (0, 1))
     if conv.padding_mode != "zeros" or before != after:  # PyTorch pads these itself
         return type(conv)._conv_forward(conv, maps, weight, bias)
-    return convolve(maps, weight, bias, conv.stride, before, conv.dilation, conv.groups)
+    geometry = conv.stride, before, conv.dilation, conv.groups
+    # In bfloat16, a depthwise convolution has a fast gradient only at a kernel of 3 and a stride of 1.
+    slow = conv.groups == conv.in_channels > 1 and (max(conv.kernel_size) > 3 or max(conv.stride) > 1)
+    if slow and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):
+            return convolve(maps.to(weight.dtype), weight, bias, *geometry).to(torch.get_autocast_dtype("cpu"))
+    return convolve(maps, weight, bias, *geometry)

@@ -56,7 +56,7 @@ def assert_sound(layer, maps, whole, stride, padding):
     """Against float64, which takes none of the optimised kernels."""
     inputs = maps.double().requires_grad_(), whole.detach().double().requires_grad_()
     plain = functional.conv2d if maps.ndim == 4 else functional.conv3d
-    expected = with_gradients(plain(*inputs, None, stride, padding), *inputs)
+    expected = with_gradients(plain(*inputs, None, stride, padding, 1, maps.shape[1] // inputs[1].shape[1]), *inputs)
     for reduced, tolerance in [(False, 1e-4), (True, 0.03)]:
         with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
             output, *variables = layer(maps.clone().requires_grad_())
@@ -105,12 +105,16 @@ def test_the_stem_equals_the_plain_one_in_both_precisions(edges, geometry, chann
     st.sampled_from([1, 3, 5, 7]),
     st.sampled_from([1, 2]),
     st.sampled_from([channels_last, torch.Tensor.contiguous]),
+    st.sampled_from([(8, 1), (4, 4)]),
 )
-@example([2, 9, 9], 3, 1, channels_last)
-@example([7, 9, 9], 7, 2, channels_last)
-@example([9, 1], 3, 2, channels_last)
-def test_guarded_convolutions_of_any_network_have_sound_gradients(edges, kernel, stride, layout):
-    conv = (nn.Conv2d if len(edges) == 2 else nn.Conv3d)(4, 8, kernel, stride, kernel // 2, bias=False)
+@example([2, 9, 9], 3, 1, channels_last, (8, 1))
+@example([7, 9, 9], 7, 2, channels_last, (8, 1))
+@example([9, 1], 3, 2, channels_last, (8, 1))
+@example([8, 8], 5, 2, channels_last, (4, 4))
+@example([8, 8], 3, 1, channels_last, (4, 4))
+def test_guarded_convolutions_of_any_network_have_sound_gradients(edges, kernel, stride, layout, outputs_and_groups):
+    outputs, groups = outputs_and_groups
+    conv = (nn.Conv2d if len(edges) == 2 else nn.Conv3d)(4, outputs, kernel, stride, kernel // 2, 1, groups, bias=False)
     guard_convolutions(conv)
     assert_sound(
         lambda x: (conv(layout(x)), x, conv.weight), torch.randn(4, 4, *edges), conv.weight, stride, kernel // 2
