@@ -56,7 +56,7 @@ class Run:
     def read(self, name: str) -> pd.DataFrame:
         """One of the folder's CSV files, such as `folds`, `fits` or `search`, with ids and labels as text."""
         as_text = dict.fromkeys(TEXT_COLUMNS, str)
-        return pd.read_csv(self.folder / f"{name}.csv", converters=as_text, float_precision="round_trip")
+        return pd.read_csv(self.folder / f"{name}.csv", converters=as_text)
 
 
 def open_run(folder: AnyPath) -> Run:
