@@ -172,7 +172,7 @@ def print_tables(turns: pd.DataFrame) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = vessel_parser(__doc__, volumes=160, width=16, folds=5)
+    parser = vessel_parser(__doc__, volumes=320, width=16, folds=5)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     parser.add_argument("--repeats", type=int, default=1, help="turns for each side; medians are shown")
     options = parser.parse_args(argv)
