@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from data_prep.errors import InputError
-from orchestrator.report.cases import Results
+from orchestrator.report.cases import Arm, Cases, Results
 from orchestrator.report.performance import at_fraction
 from orchestrator.report.resampling import Bootstrap
 from orchestrator.report.table import Table, by_metric
@@ -62,10 +62,13 @@ def subgroups_table(results: Results) -> tuple[Table | None, list[str]]:
         for name in groups.cat.categories:
             members = np.flatnonzero(groups == name)
             group, arms = cases.take(members), [arm.take(members) for arm in results.leading_arms]
+            if cases.positive is None:
+                group, arms = _with_own_classes(group, arms)
             estimated = Bootstrap(group, results.settings.resamples, results.seed).estimate(arms)
             rows += [
                 {"column": column, "group": name, "method": arm.method, "fraction": arm.fraction}
-                | {"patients": group.patient_count, "samples": group.rows["sample"].nunique(), "metric": metric}
+                | {"patients": group.patient_count, "samples": group.rows["sample"].nunique()}
+                | {"classes": group.rows["label"].nunique(), "metric": metric}
                 | estimates[metric].columns()
                 for arm, estimates in zip(arms, estimated, strict=True)
                 for metric in metrics
@@ -78,6 +81,20 @@ def subgroups_table(results: Results) -> tuple[Table | None, list[str]]:
         "so a gap between groups is a question rather than a finding. AUPRC and accuracy also move with a group's mix "
         f"of classes. Groups of fewer than {SMALLEST_GROUP} patients are merged, or left out if still too few."
     )
+    keys = ["column", "group", "patients", "classes", "method", "fraction"]
+    if (values["classes"] == len(cases.classes)).all():
+        keys.remove("classes")
+    else:
+        caption += " AUROC and AUPRC cover the classes that a group has, and need two."
     caption += at_fraction(results)
-    shown = by_metric(values, ["column", "group", "patients", "method", "fraction"], metrics)
+    shown = by_metric(values, keys, metrics)
     return Table("subgroups", "Patients and subgroups", "Subgroups", caption, values, shown, len(shown) > 15), notes
+
+
+def _with_own_classes(group: Cases, arms: list[Arm]) -> tuple[Cases, list[Arm]]:
+    """A site seldom has every class, and its score among those that it has is what shows a confound."""
+    present = np.unique(group.labels)
+    # A class that the group lacks becomes -1, which stays a wrong answer.
+    renumbered = pd.Index(present).get_indexer
+    narrowed = [Arm(arm.method, arm.fraction, arm.probabilities[:, present], renumbered(arm.chosen)) for arm in arms]
+    return Cases(group.rows, [group.classes[number] for number in present], None), narrowed

@@ -180,3 +180,23 @@ def test_a_bad_readers_file_is_refused(tmp_path, table, message):
     table.to_csv(tmp_path / "readers.csv", index=False)
     with pytest.raises(InputError, match=message):
         check_readers(tmp_path / "readers.csv", CLEAN, TWO)
+
+
+def test_a_subgroup_that_lacks_a_class_is_scored_on_those_that_it_has(tmp_path):
+    generator, classes = np.random.default_rng(0), ["a", "b", "c"]
+    labels = np.array([*"abc" * 10, *"ac" * 15, *"b" * 12])
+    scores = generator.dirichlet([1, 1, 1], len(labels))
+    table = pd.DataFrame(scores, columns=["p_a", "p_b", "p_c"]).assign(
+        label=labels, patient=range(len(labels)), site=["all"] * 30 + ["two"] * 30 + ["one"] * 12
+    )
+    table.to_csv(tmp_path / "predictions.csv", index=False)
+    report = score_file(tmp_path / "predictions.csv", tmp_path / "out", subgroups=["site"])
+    found = report.tables["subgroups"].set_index(["group", "metric"])
+    for site, rows in table.groupby("site"):
+        present = sorted(set(rows["label"]))
+        areas = [roc_auc_score(rows["label"] == c, rows[f"p_{c}"]) for c in present if len(present) > 1] or [np.nan]
+        right = np.array(classes)[scores[rows.index].argmax(1)] == rows["label"]
+        assert found.loc[(site, "auroc"), "mean"] == pytest.approx(np.mean(areas), nan_ok=True)
+        assert found.loc[(site, "accuracy"), ["mean", "classes"]].tolist() == pytest.approx(
+            [right.mean(), len(present)]
+        )
