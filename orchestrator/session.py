@@ -1,5 +1,6 @@
 """One sitting at a locked run folder: replays its searches, runs the fits that are missing, and says what failed."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -73,6 +74,7 @@ class Session:
                     from orchestrator.tuning.dispatch import Dispatcher
 
                     Dispatcher(self, workers, joined=address is not None).run(scratch)
+                gc.collect()  # Tune's trials, so that the report can have their memory
             finally:
                 self.seconds_left = None
                 self._save(self)

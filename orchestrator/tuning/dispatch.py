@@ -238,5 +238,10 @@ class _Scheduler(_Adapter, FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         self._dispatcher.died(trial.trial_id, str(trial.get_error()))
 
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        # Tune keeps every trial, and most of one's size is running averages that nothing reads.
+        trial.run_metadata.metric_analysis.clear()
+        trial.run_metadata.metric_n_steps.clear()
+
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune starts pending trials unasked, and its own choice walks through every past trial at each step."""
