@@ -9,7 +9,7 @@ from data_prep.errors import InputError
 from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
 from orchestrator.study_file import write_study
 
-NOTE = "Synthetic phantoms, made by `nestfold demo`. These scores say nothing about real patients."
+NOTE = "Synthetic phantoms, made by the demo. These scores say nothing about real patients."
 
 _SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 12, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
 _ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
