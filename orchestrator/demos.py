@@ -9,7 +9,8 @@ from data_prep.errors import InputError
 from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
 from orchestrator.study_file import write_study
 
-NOTE = "Synthetic phantoms, made by the demo. These scores say nothing about real patients."
+MARK = "nestfold demo"  # how a second demo knows its own study file
+NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
 
 _SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 12, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
 _ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
@@ -54,7 +55,7 @@ def write_demo(name: str, folder: Path) -> Path:
     """The demo's study file, written with its cohort unless it is there from last time."""
     study_file, cohort = folder / "study.yaml", folder / "cohort"
     if study_file.exists():
-        if "nestfold demo" not in study_file.read_text(encoding="utf-8", errors="replace"):
+        if MARK not in study_file.read_text(encoding="utf-8", errors="replace"):
             raise InputError(f"{study_file} is not the demo's. Choose another --out.")
         return study_file
     demo = DEMOS[name]
