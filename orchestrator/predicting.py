@@ -82,13 +82,14 @@ def _cases(manifest: Manifest, model: SavedModel) -> pd.DataFrame:
 def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> list[str]:
     """Refuse what would make a validation false, and return its caveats."""
     seen = seen_before(cohort, model.fingerprints)
+    trained = f"The model was trained on {len(seen)} of these samples, or on near copies of them"
     if "label" not in cohort.samples:
         if seen:
-            observer.tell(f"The model was trained on {len(seen)} of these samples, so their scores prove nothing.")
+            observer.tell(f"{trained}, so their scores prove nothing.")
         return []
     if seen:
         raise InputError(
-            f"The model was trained on {len(seen)} of these samples, so they cannot validate it:\n{listing(seen)}\n"
+            f"{trained}, so they cannot validate it:\n{listing(seen)}\n"
             "Remove their rows, or remove the label column to predict without a validation."
         )
     notes = [finding.summary for finding in audit(cohort)]
