@@ -64,6 +64,13 @@ class Cases:
         matched = self.rows.merge(predictions, on=CASE_COLUMNS, how="left", validate="one_to_one")
         return probabilities_of(matched, self.classes)
 
+    def arm(self, method: str, fraction: float, probabilities: np.ndarray) -> "Arm":
+        """For probabilities that may tie, as rounded ones do: the classes' alphabetical order must not decide."""
+        if (positive := self.positive) is None:
+            return Arm(method, fraction, probabilities)
+        detected = probabilities[:, positive] >= probabilities[:, 1 - positive]
+        return Arm(method, fraction, probabilities, np.where(detected, positive, 1 - positive))
+
 
 def probabilities_of(predictions: pd.DataFrame, classes: list[str]) -> np.ndarray:
     return np.column_stack([predictions[f"p_{name}"].to_numpy(float) for name in classes])

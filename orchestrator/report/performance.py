@@ -132,7 +132,7 @@ def per_patient_table(results: Results) -> Table | None:
         units = cases.rows.groupby(["repeat", "outer", "patient", "label"]).ngroup().to_numpy()
         patients = cases.take(np.unique(units, return_index=True)[1])
         arms = [
-            Arm(arm.method, arm.fraction, pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy())
+            patients.arm(arm.method, arm.fraction, pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy())
             for arm in results.arms
             if arm.complete
         ]

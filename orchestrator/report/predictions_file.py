@@ -8,7 +8,7 @@ import pandas as pd
 
 from data_prep.errors import InputError
 from data_prep.naming import label_key, patients_spelt_alike, tidy, usual_spellings
-from orchestrator.report.cases import Arm, Cases, Results
+from orchestrator.report.cases import Cases, Results
 from orchestrator.report.settings import ReportSettings
 from orchestrator.report.subgroups import check_subgroups
 from orchestrator.report.user_tables import conflicts, empty_cells, read_with_roles, refuse, repeated_rows
@@ -66,7 +66,9 @@ def read_predictions(
             f"{path} has {cases.patient_count} patients in {len(cases.folds)} outer folds, too few to score each fold. "
             "For leave-one-out predictions, remove the outer column to score them together."
         )
-    arms = [_arm(method, share, rows, cases) for (method, share), rows in table.groupby(["method", "fraction"])]
+    arms = [
+        cases.arm(method, share, cases.align(rows)) for (method, share), rows in table.groupby(["method", "fraction"])
+    ]
     methods = list(table["method"].unique())
     arms.sort(key=lambda arm: methods.index(arm.method))
     if baseline is not None and tidy(baseline) not in methods:
@@ -81,15 +83,6 @@ def read_predictions(
         test_to_train=1 / (outer_folds - 1) if outer_folds >= 2 else None,
         notes=notes,
     )
-
-
-def _arm(method: str, fraction: float, rows: pd.DataFrame, cases: Cases) -> Arm:
-    probabilities = cases.align(rows)
-    if (positive := cases.positive) is None:
-        return Arm(method, fraction, probabilities)
-    # Rounded probabilities tie, and the classes' alphabetical order must not decide.
-    detected = probabilities[:, positive] >= probabilities[:, 1 - positive]
-    return Arm(method, fraction, probabilities, np.where(detected, positive, 1 - positive))
 
 
 def _with_ids(path: Path, table: pd.DataFrame, one_row_per_patient: bool) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 from data_prep.errors import InputError
 from orchestrator.report.build import score_external, score_file
 from orchestrator.report.output import Output
+from orchestrator.report.performance import per_patient_table
 from orchestrator.report.predictions_file import read_predictions
 from orchestrator.report.readers import check_readers, read_answers
 from orchestrator.report.settings import ReportSettings
@@ -200,3 +201,10 @@ def test_a_subgroup_that_lacks_a_class_is_scored_on_those_that_it_has(tmp_path):
         assert found.loc[(site, "accuracy"), ["mean", "classes"]].tolist() == pytest.approx(
             [right.mean(), len(present)]
         )
+
+
+@pytest.mark.parametrize("positive", ["anomaly", "tumour"])
+def test_a_patients_tied_mean_goes_to_the_positive_class_too(tmp_path, positive):
+    columns = {"patient": [1, 1, 2, 2], "label": [positive] * 2 + ["normal"] * 2, "sample": list("abcd")}
+    results = read(tmp_path, pd.DataFrame({**columns, f"p_{positive}": [0.25, 0.75, 0.1, 0.2]}), positive=None)
+    assert per_patient_table(results).values.set_index("metric")["mean"]["accuracy"] == 1
