@@ -58,7 +58,7 @@ class Training:
     def __init__(self, job: Job, config: dict[str, Any], *held_out: int) -> None:
         torch.manual_seed(held_out[-1])
         self.job, self.config, self.epoch = job, config, 0
-        self.precision = hardware.describe()["precision"] if job.tuned else "float32"
+        self.precision = hardware.describe().precision if job.tuned else "float32"
         self.network = ContrastiveNet(2, job.method["depth"], job.method["width"])
         if self.precision == "bfloat16":
             guard_convolutions(self.network)  # unguarded, the last stages get wrong gradients on a CPU

@@ -78,7 +78,7 @@ class Baseline:
 
     def __init__(self, tuned: bool) -> None:
         self.device, self.tuned = hardware.device(), tuned
-        self.precision = hardware.describe()["precision"] if tuned else "float32"
+        self.precision = hardware.describe().precision if tuned else "float32"
         torch.backends.cudnn.benchmark = tuned
 
     def __call__(self, case: Case, pixels: np.ndarray, labels: np.ndarray) -> None:
@@ -149,7 +149,7 @@ class Images(Dataset):
 
 
 def ours(case: Case, pixels: np.ndarray, labels: np.ndarray) -> None:
-    rows, precision = np.arange(len(pixels)), hardware.describe()["precision"]
+    rows, precision = np.arange(len(pixels)), hardware.describe().precision
     train, held_out = rows[:-HELD_OUT], rows[-HELD_OUT:]
     run_fit(FitRequest(case.recipe, case.settings, 1, precision, 0, 2, train, labels, [], [held_out]), pixels)
 

@@ -79,7 +79,7 @@ def _estimated(design: Design, cohort: Cohort, workers: int | None) -> Iterator[
     study = design.study
     hardware.set_up(study.resources.cpus_per_fit)
     here = hardware.describe()
-    maker = FitMaker(study, cohort, here["precision"] if study.precision == "auto" else study.precision)
+    maker = FitMaker(study, cohort, here.precision if study.precision == "auto" else study.precision)
     costs = [_cost([one for one in design.searches if one.method == name], maker) for name in study.methods]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     slots = torch.cuda.device_count() or max(1, cores // study.resources.cpus_per_fit)
@@ -89,7 +89,7 @@ def _estimated(design: Design, cohort: Cohort, workers: int | None) -> Iterator[
     disk = sum(cost.disk_bytes for cost in costs) + cohort.pixels.nbytes
     yield (
         f"Estimate: {sum(cost.fits for cost in costs):,.0f} fits, {duration(seconds)} with {slots} at a time on "
-        f"{here['device']} in {maker.precision}, and {disk / 1e6:,.1f} MB of disk for the finished run."
+        f"{here.device} in {maker.precision}, and {disk / 1e6:,.1f} MB of disk for the finished run."
     )
 
 

@@ -7,7 +7,8 @@ from typing import get_args
 import numpy as np
 import torch
 
-from trainables import catalogue, networks, seeds
+from trainables import catalogue, hardware, networks, seeds
+from trainables.determinism import repeatable
 from trainables.inference import predict_groups
 from trainables.loop import StageRun, frozen_features
 from trainables.probe import solve_head
@@ -22,7 +23,7 @@ def run_fit(
     request: FitRequest, pixels: np.ndarray, snapshots: Snapshots | None = None, *, snapshot_seconds: float = 300.0
 ) -> FitResult:
     """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
-    with seeds.globals_restored(), torch.enable_grad():
+    with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
         fit = Fit.prepare(request, pixels)
         keeper = None
         if snapshots is not None and request.lineage:

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainables import catalogue, networks, seeds
+from trainables import catalogue, hardware, networks, seeds
+from trainables.determinism import repeatable
 from trainables.gradcam import Tap, find_layer, hooked
 from trainables.recipe import Network, Task
 from trainables.request import Diverged, FitResult, Precision
@@ -20,7 +21,7 @@ def predict(
     recipe: str, settings: dict[str, Any], classes: int, weights: bytes, pixels: np.ndarray, *, gradcam: bool = False
 ) -> FitResult:
     """Predict prepared samples from a fit's saved weights, as that fit predicted its held-out rows."""
-    with seeds.globals_restored():
+    with seeds.globals_restored(), repeatable(hardware.device()):
         loaded = catalogue.load_recipe(recipe, settings)
         loaded.settings.check_data(pixels.shape[1:])
         task = Task(classes, pixels.shape[1:])
@@ -48,14 +49,12 @@ def predict_groups(
     blank = torch.zeros_like(as_input(read(pixels, chunks[0][:1])))
     readers = [_Reader(member, classes, precision or "float32", blank if gradcam else None) for member in members]
     outputs = []
-    # cuDNN would otherwise round float32 convolutions to TF32.
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-        for rows in chunks:
-            # Kernels are chosen by batch size, so final predictions always use one size: a case then scores the same
-            # alone as among others.
-            samples = as_input(read(pixels, rows if precision else np.resize(rows, size)))
-            seeds.seed_globals("predict")
-            outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(readers, samples, flips)])
+    for rows in chunks:
+        # Kernels are chosen by batch size, so final predictions always use one size: a case then scores the same
+        # alone as among others.
+        samples = as_input(read(pixels, rows if precision else np.resize(rows, size)))
+        seeds.seed_globals("predict")
+        outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(readers, samples, flips)])
     probabilities, embeddings, *maps = (torch.cat(parts) for parts in zip(*outputs, strict=True))
     if not probabilities.isfinite().all():
         raise Diverged("the predictions are not finite")

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from trainables import hardware
+
 
 def generator(*place: int | str) -> np.random.Generator:
     return np.random.default_rng(_number(place))
@@ -17,7 +19,7 @@ def seed_globals(*place: int | str) -> None:
     """For draws that we do not make ourselves: initial weights, dropout, a user's code."""
     number = _number(place)
     torch.default_generator.manual_seed(number)
-    if torch.cuda.is_initialized():
+    if hardware.device().type == "cuda":
         torch.cuda.manual_seed(number)
     np.random.seed(number % 2**32)
     random.seed(number)
@@ -28,7 +30,7 @@ def globals_restored() -> Iterator[None]:
     """Leave the caller's random streams as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_available() else []):
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if hardware.device().type == "cuda" else []):
             yield
     finally:
         random.setstate(python_state)

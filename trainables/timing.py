@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from trainables import networks, seeds
+from trainables import hardware, networks, seeds
+from trainables.determinism import repeatable
 from trainables.fit import Fit
 from trainables.loop import StageRun
 from trainables.probe import solve_head
@@ -23,7 +24,7 @@ _FORWARD_SHARE = 0.4  # of a training step
 
 def seconds_per_fit(request: FitRequest, pixels: np.ndarray) -> tuple[float, int]:
     """The estimated seconds of this fit in a warm worker, without snapshots, and the bytes of its weights."""
-    with seeds.globals_restored(), torch.enable_grad():
+    with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
         fit = Fit.prepare(request, pixels)
         network = fit.build(0)
         seconds = _typical_seconds(lambda: fit.build(0))
@@ -84,6 +85,6 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _now() -> float:
-    if torch.cuda.is_initialized():
+    if hardware.device().type == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()

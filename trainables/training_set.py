@@ -10,7 +10,7 @@ from trainables import hardware
 from trainables.patches import Patches
 from trainables.request import FitRequest
 
-_RESIDENT_SHARE = 0.1  # of a card's free memory: several fits may share it
+_RESIDENT_SHARE = 0.1  # of the GPU memory that the fit may use
 _UPLOAD_ROWS = 64
 
 
@@ -63,7 +63,7 @@ class TrainingSet:
     def _fits_on_device(self) -> bool:
         if self.device.type == "cpu":
             return False
-        return len(self) * self._pixels[0].nbytes <= _RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
+        return len(self) * self._pixels[0].nbytes <= _RESIDENT_SHARE * hardware.usable_gpu_bytes()
 
     def _upload(self) -> Tensor:
         dtype = getattr(torch, self._pixels.dtype.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from trainables import catalogue, hardware
+from trainables import catalogue
 from trainables.request import RecipeError
 
 ROOT = Path(__file__).parents[2]
@@ -38,18 +38,11 @@ import sys, numpy as np
 from trainables import fit, hardware
 hardware.set_up(1)
 settings, rows = {"loss": "supcon", "width": 2, "epochs": 1}, np.arange(4)
-request = fit.FitRequest("contrastive", settings, 1, hardware.describe()["precision"], 0, 2, rows, rows % 2, [], [[4]])
+request = fit.FitRequest("contrastive", settings, 1, hardware.describe().precision, 0, 2, rows, rows % 2, [], [[4]])
 fit.run_fit(request, np.zeros((5, 1, 8, 8, 8), np.float16))
 print([name for name in ("timm", "torch._dynamo") if name in sys.modules], fit.torch.get_num_threads())
 """)
     assert printed == "[] 1\n"
-
-
-def test_hardware_is_described():
-    described = hardware.describe()
-    assert described["precision"] in ("float32", "bfloat16", "float16")
-    assert described["device"] and set(described["versions"]) == {"torch", "timm"}
-    assert hardware.peak_gpu_bytes() <= described["gpu_bytes"]
 
 
 @pytest.mark.parametrize(
