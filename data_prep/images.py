@@ -9,14 +9,16 @@ from PIL import Image, ImageOps
 
 from data_prep.errors import InputError
 from data_prep.marks import Mark
+from data_prep.memory_budget import Reserve, reserve_nothing
 
 MOST_PIXELS = 80_000_000
+PEAK_BYTES_A_PIXEL = 24  # Pillow holds 4, and turning, converting and a mask each add copies
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 POINT_REACH = 0.05  # a point stands for a square that reaches this share of the image's edge each way
 SPECK = 0.01  # a mask's part below this share of its largest part gets no box of its own
 
 
-def read_image(path: Path) -> Image.Image:
+def read_image(path: Path, reserve: Reserve = reserve_nothing) -> Image.Image:
     """Upright 8-bit RGB, or an InputError that gives the cause but not the path."""
     too_large = f"the limit is {MOST_PIXELS:,} pixels"
     try:
@@ -26,8 +28,9 @@ def read_image(path: Path) -> Image.Image:
             # A camera's JPEG may carry a preview as a second frame.
             if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:
                 raise InputError("it holds several frames; save the one to use")
+            reserve(PEAK_BYTES_A_PIXEL * stored.width * stored.height)
             return _as_rgb(ImageOps.exif_transpose(stored))
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise InputError(f"its header claims a huge image; {too_large}") from error

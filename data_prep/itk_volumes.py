@@ -9,7 +9,8 @@ import SimpleITK as sitk
 
 from data_prep.errors import InputError
 from data_prep.formats import META_SUFFIXES, NRRD_SUFFIXES, is_dicom, suffix_of, text_header
-from data_prep.volumes import NO_ORIENTATION, Volume, check_shape
+from data_prep.memory_budget import Reserve
+from data_prep.volumes import NO_ORIENTATION, Volume, check_shape, peak_bytes
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 POSITION, ORIENTATION, DESCRIPTION = "0020|0032", "0020|0037", "0008|103e"
@@ -20,14 +21,21 @@ STEP_TOLERANCE = 0.1
 _one_reader = threading.Lock()
 
 
-def read_with_itk(path: Path) -> Volume:
+def read_with_itk(path: Path, reserve: Reserve) -> Volume:
     with _one_reader:
         warned = sitk.ProcessObject.GetGlobalWarningDisplay()
+        threads = sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
         sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
         try:
-            return _read_series(path) if path.is_dir() else _read_file(path)
+            return _read_series(path, reserve) if path.is_dir() else _read_file(path, reserve)
+        except RuntimeError as error:  # SimpleITK's one type for every fault
+            if re.search("bad_alloc|Failed to allocate", str(error)):
+                raise MemoryError from error
+            raise
         finally:
             sitk.ProcessObject.SetGlobalWarningDisplay(warned)
+            sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
 
 
 def _header(path: Path | str) -> sitk.ImageFileReader:
@@ -51,9 +59,14 @@ def _lps_affine(header: sitk.ImageFileReader) -> np.ndarray:
     return affine
 
 
-def _read_file(path: Path) -> Volume:
+def _voxel_bytes(header: sitk.ImageFileReader) -> int:
+    return sitk.Image([1, 1], header.GetPixelID()).GetSizeOfPixelComponent()
+
+
+def _read_file(path: Path, reserve: Reserve) -> Volume:
     header = _header(path)
     check_shape(header.GetSize())
+    reserve(peak_bytes(header.GetSize(), _voxel_bytes(header)))
     voxels = sitk.GetArrayFromImage(header.Execute()).T.reshape(header.GetSize()[:3])
     # ITK makes up an orientation where the file has none.
     if suffix_of(path) in NRRD_SUFFIXES:
@@ -68,7 +81,7 @@ def _read_file(path: Path) -> Volume:
     return Volume(voxels, LPS_TO_RAS @ _lps_affine(header))
 
 
-def _read_series(folder: Path) -> Volume:
+def _read_series(folder: Path, reserve: Reserve) -> Volume:
     uids = sorted(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
     series = {uid: sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid) for uid in uids}
     if not series:
@@ -83,10 +96,11 @@ def _read_series(folder: Path) -> Volume:
     if skipped := {file.name for file in folder.iterdir() if is_dicom(file)} - {Path(file).name for file in files}:
         raise InputError(f"the DICOM files {sorted(skipped)[:10]} are truncated or hold no image; mend or remove them")
     if len(files) == 1:
-        return _read_file(Path(files[0]))
+        return _read_file(Path(files[0]), reserve)
 
     slices = [_header(file) for file in files]
-    check_shape((*slices[0].GetSize()[:2], len(slices), slices[0].GetSize()[2]))
+    shape = (*slices[0].GetSize()[:2], len(slices), slices[0].GetSize()[2])
+    check_shape(shape)
     if not all(_tag(header, POSITION) and _tag(header, ORIENTATION) for header in slices):
         raise InputError("its slices give no position or orientation, so they cannot be stacked")
     affine = _lps_affine(slices[0])
@@ -101,7 +115,11 @@ def _read_series(folder: Path) -> Volume:
     _check_steps(positions, [Path(header.GetFileName()).name for header in slices])
     # Taken from the positions, so that a tilted gantry becomes a shear.
     affine[:3, 2], affine[:3, 3] = (positions[-1] - positions[0]) / (len(slices) - 1), positions[0]
-    voxels = np.concatenate([sitk.GetArrayFromImage(header.Execute()) for header in slices]).T
+    reserve(peak_bytes(shape, 4))
+    # Filled in place: the memory of many small slices would stay with the process once they were freed.
+    voxels = np.empty(shape[:3], np.float32, order="F")
+    for number, header in enumerate(slices):
+        voxels[..., number] = sitk.GetArrayFromImage(header.Execute())[0].T
     return Volume(voxels, LPS_TO_RAS @ affine)
 
 

@@ -1,7 +1,6 @@
 """Filling a cohort's folder from the cache, and the cache from the user's files."""
 
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,20 +11,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
+from data_prep.allocation import usable_cores
 from data_prep.cache import Cache, key_of
 from data_prep.cohort import INDEX_FILE, MASKS_FILE, PIXELS_FILE, QC_FILE, REGION_IMAGE_FILE, TEMPLATE_FILE, Cohort
 from data_prep.errors import InputError, exclusion, listing
 from data_prep.formats import suffix_of
 from data_prep.manifest import Manifest, Source
+from data_prep.memory_budget import MemoryBudget, explaining_shortage
 from data_prep.qc import CheckedCrop, crop_fault, write_qc_page
-from data_prep.scans import Prepared, head_preparer, prepare_crop, prepare_image
+from data_prep.scans import Preparer, head_preparer, prepare_crop, prepare_image, working_space
 from data_prep.settings import DataSettings
 from data_prep.template import Template, read_template, template_key
 
 DEFAULT_SIZES = {"volume": 32, "image": 512}
 LARGEST_VOLUME_SIZE = 256
-MOST_DEFAULT_WORKERS = 8  # each holds a whole scan in memory
+MOST_DEFAULT_WORKERS = 8
 
 Progress = Callable[[int, int], None]
 Result = TypeVar("Result")
@@ -39,14 +41,18 @@ def prepare(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Cohort:
-    """The manifest's samples as a cohort in `folder`. `progress` is told the scans done and their total."""
-    job = _Preparation(manifest, settings, workers or min(os.cpu_count() or 1, MOST_DEFAULT_WORKERS))
+    """The manifest's samples as a cohort in `folder`. `progress` is told the scans done and their total.
+
+    At most `workers` scans are prepared at once, each on one core, and fewer if the cores or the memory are short.
+    """
+    job = _Preparation(manifest, settings, min(workers or MOST_DEFAULT_WORKERS, usable_cores()))
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         with suppress(OSError, ValueError, TypeError):
             if (cohort := Cohort.open(folder)).key == job.key and len(cohort.pixels) == len(manifest.samples):
                 return cohort
-        job.fill(folder, progress)
+        with threadpool_limits(1), explaining_shortage(f"the samples of {settings.manifest}"):
+            job.fill(folder, progress)
         return Cohort.open(folder)
 
 
@@ -71,7 +77,7 @@ class _Preparation:
 
     def fill(self, folder: Path, progress: Progress | None) -> None:
         template = read_template(self.settings, self.cache) if self.settings.regions else None
-        facts = self._for_each_scan(partial(self._cached_facts, self._preparer(template)), progress)
+        facts = self._for_each_scan(partial(self._cached_facts, self._preparer(template), MemoryBudget()), progress)
         parts: list[dict[str, Any]] = [
             facts[source.file]["parts"][self._part_number(source)] if source.file in facts else {}
             for source in self.manifest.sources
@@ -92,15 +98,18 @@ class _Preparation:
     def _for_each_scan(self, work: Callable[[Source], Result], progress: Progress | None = None) -> dict[Path, Result]:
         """Threads suffice, as decoding and resampling release the GIL, and they import nothing of the user's."""
         scans = {source.file: source for source in self.manifest.sources if source.file not in self.faults}
-        results = {}
+        results: dict[Path, Result] = {}
+
+        def attempt(source: Source) -> None:
+            with explaining_shortage(f"{source.written}, in row {source.rows[0]} of {self.settings.manifest}"):
+                try:
+                    results[source.file] = work(source)
+                except InputError as error:  # only its words are kept, as its traceback holds the whole scan
+                    self.faults[source.file] = str(error)
+
         pool = ThreadPoolExecutor(self.workers)
         try:
-            futures = {file: pool.submit(work, source) for file, source in scans.items()}
-            for done, (file, future) in enumerate(futures.items(), start=1):
-                try:
-                    results[file] = future.result()
-                except InputError as error:
-                    self.faults[file] = str(error)
+            for done, _ in enumerate(pool.map(attempt, scans.values()), start=1):
                 if progress:
                     progress(done, len(scans))
         finally:
@@ -114,15 +123,16 @@ class _Preparation:
         )
         return key_of(self.method, self.cache.digest(source.file), marks)
 
-    def _preparer(self, template: Template | None) -> Callable[[Source], Prepared]:
+    def _preparer(self, template: Template | None) -> Preparer:
         if template:
             return head_preparer(template, self.size)
         return partial(prepare_image if self.manifest.kind == "image" else prepare_crop, size=self.size)
 
-    def _cached_facts(self, preparer: Callable[[Source], Prepared], source: Source) -> dict[str, Any]:
+    def _cached_facts(self, preparer: Preparer, memory: MemoryBudget, source: Source) -> dict[str, Any]:
         key = self.keys[source.file]
         if (facts := self.cache.facts(key)) is None:
-            facts, arrays = preparer(source)
+            with memory.for_one_scan(working_space(self.manifest.kind, self.size)) as reserve:
+                facts, arrays = preparer(source, reserve)
             if self._scan_key(source) != key:
                 raise InputError("it changed while it was being read; run the command again")
             self.cache.store(key, facts, arrays)

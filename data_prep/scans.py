@@ -8,34 +8,42 @@ import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.manifest import Source
+from data_prep.memory_budget import Reserve, reserve_nothing
+from data_prep.settings import Kind
 from data_prep.signatures import signature
 from data_prep.template import Template
 from data_prep.volumes import read_volume
 
 # Facts for JSON, and arrays. The facts' `parts` and the array `pixels` hold an item for each region, or just one.
 Prepared = tuple[dict[str, Any], dict[str, np.ndarray]]
+Preparer = Callable[[Source, Reserve], Prepared]
 
 
-def prepare_image(source: Source, size: int) -> Prepared:
+def working_space(kind: Kind, size: int) -> int:
+    """The bytes that resampling takes beside the scan itself. For a volume, most are its grid's coordinates."""
+    return 2**20 + (100 * size**3 if kind == "volume" else 16 * size**2)
+
+
+def prepare_image(source: Source, reserve: Reserve, size: int) -> Prepared:
     from data_prep.images import image_hash, read_image, resized_lesions, resized_pixels
 
-    image = read_image(source.file)
+    image = read_image(source.file, reserve)
     boxes, mask = resized_lesions(source.marks, image.size, size)
     facts, arrays = _described(image_hash(image), resized_pixels(image, size)[None], [{"lesions": boxes}])
     return facts, arrays | {"mask": np.packbits(mask, axis=-1)}
 
 
-def prepare_crop(source: Source, size: int) -> Prepared:
+def prepare_crop(source: Source, reserve: Reserve, size: int) -> Prepared:
     from data_prep.crops import whole_crop
 
-    volume = read_volume(source.file)
+    volume = read_volume(source.file, reserve=reserve)
     crop = whole_crop(volume, size)
     if crop.max() == -1:
         raise InputError(f"it is constant once resampled to {size} voxels an edge")
     return _described(volume.content_hash(), crop[None, None], [{}])
 
 
-def head_preparer(template: Template, size: int) -> Callable[[Source], Prepared]:
+def head_preparer(template: Template, size: int) -> Preparer:
     from data_prep.crops import region_crop
     from data_prep.registration import Registrar
 
@@ -43,8 +51,8 @@ def head_preparer(template: Template, size: int) -> Callable[[Source], Prepared]
     registrar = Registrar(template.volume, regions)
     on_template = [region_crop(template.volume, np.eye(4), region, size) for region in regions]
 
-    def prepare_head(source: Source) -> Prepared:
-        volume = read_volume(source.file, sides_matter=True)
+    def prepare_head(source: Source, reserve: Reserve = reserve_nothing) -> Prepared:
+        volume = read_volume(source.file, sides_matter=True, reserve=reserve)
         found = registrar.register(volume)
         crops = [region_crop(volume, found.pose, region, size) for region in regions]
         parts = [

@@ -12,6 +12,7 @@ import numpy as np
 from data_prep.cache import Cache, key_of
 from data_prep.cohort import REGION_IMAGE_FILE, TEMPLATE_FILE
 from data_prep.errors import InputError
+from data_prep.memory_budget import MemoryBudget, explaining_shortage
 from data_prep.settings import DataSettings, Region
 from data_prep.volumes import Volume, read_volume, write_nifti
 
@@ -42,8 +43,8 @@ def read_template(settings: DataSettings, cache: Cache) -> Template:
     volumes, copies = {}, {}
     for name, path in ((TEMPLATE_FILE, settings.template), (REGION_IMAGE_FILE, settings.region_image)):
         if path:
-            with _naming(path):
-                volumes[name] = read_volume(path, sides_matter=True)
+            with explaining_shortage(str(path)), _naming(path), MemoryBudget().for_one_scan() as reserve:
+                volumes[name] = read_volume(path, sides_matter=True, reserve=reserve)
             copies[name] = cache.path(key_of(cache.digest(path)), ".nii.gz")
             if not copies[name].exists():
                 write_nifti(volumes[name], copies[name], exact=True)

@@ -11,6 +11,7 @@ import numpy as np
 from data_prep.errors import InputError
 from data_prep.files import whole_file
 from data_prep.formats import NIFTI_SUFFIXES, suffix_of
+from data_prep.memory_budget import Reserve, reserve_nothing
 
 MOST_VOXELS = 2**29
 NO_ORIENTATION = "its header gives no orientation"
@@ -37,16 +38,16 @@ class Volume:
         return digest.hexdigest()
 
 
-def read_volume(path: Path, *, sides_matter: bool = False) -> Volume:
+def read_volume(path: Path, *, sides_matter: bool = False, reserve: Reserve = reserve_nothing) -> Volume:
     """Finite float32 voxels that are not all equal, or an InputError that gives the cause but not the path."""
     try:
         if suffix_of(path) in NIFTI_SUFFIXES and not path.is_dir():
-            stored = _read_nifti(path)
+            stored = _read_nifti(path, reserve)
         else:
             from data_prep.itk_volumes import read_with_itk
 
-            stored = read_with_itk(path)
-    except InputError:
+            stored = read_with_itk(path, reserve)
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # the decoders raise many types, and each means an unreadable file
         cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
@@ -77,13 +78,20 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise InputError(f"its header claims {written} voxels; the limit is {MOST_VOXELS:,} in all")
 
 
-def _read_nifti(path: Path) -> Volume:
+def peak_bytes(shape: tuple[int, ...], decoded_bytes: int) -> int:
+    """To read and crop a volume: two copies of the decoded voxels, or one and its float32 copy, or two of those."""
+    return math.prod(shape) * (max(2 * decoded_bytes, decoded_bytes + 4, 8) + 1)
+
+
+def _read_nifti(path: Path, reserve: Reserve) -> Volume:
     import nibabel
 
     image: Any = nibabel.load(path, mmap=False)
     check_shape(image.shape)
     if image.get_data_dtype().kind not in "iuf":
         raise InputError("its voxels are colours or complex numbers; save one real value a voxel")
+    scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)  # such voxels are decoded as float64
+    reserve(peak_bytes(image.shape, 8 if scaled else image.get_data_dtype().itemsize))
     voxels = np.asarray(image.dataobj).reshape(image.shape[:3])
     header = image.header
     if not isinstance(header, nibabel.Nifti1Header) or not (header["sform_code"] or header["qform_code"]):
@@ -108,7 +116,8 @@ def _in_ras_order(stored: Volume) -> Volume:
     if not (finite := np.isfinite(voxels)).all():
         if not finite.any():
             raise InputError("none of its voxels is a number")
-        voxels[~finite] = voxels[finite].min()
+        lowest = voxels.min(where=finite, initial=np.inf)
+        np.copyto(voxels, lowest, where=np.logical_not(finite, out=finite))  # in place, to stay within `peak_bytes`
     if voxels.min() == voxels.max():
         raise InputError(f"it is constant: every voxel is {voxels.min():g}")
     return Volume(voxels, affine, stored.doubt)

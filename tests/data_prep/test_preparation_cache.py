@@ -23,7 +23,7 @@ from tests.data_prep.making import crop_rows, picture, prepared, save_nifti, set
 def reads(monkeypatch):
     """The names of the files that are decoded."""
     names, read_volume = [], scans.read_volume
-    monkeypatch.setattr(scans, "read_volume", lambda path: names.append(path.name) or read_volume(path))
+    monkeypatch.setattr(scans, "read_volume", lambda path, **how: names.append(path.name) or read_volume(path, **how))
     return names
 
 
