@@ -82,6 +82,9 @@ def prepare(
     study_file: StudyFile,
     out: Out,
     export: Annotated[Path | None, typer.Option(help="Also write each sample here, for a viewer.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=4096, help="Scans at a time. Default: as many as fit.")
+    ] = None,
 ) -> None:
     """Prepare the samples, the folds and the QC page, and train nothing."""
     from orchestrator.study_file import load_study
@@ -93,7 +96,7 @@ def prepare(
     from orchestrator.running import prepare_run
 
     with Display() as display:
-        cohort = prepare_run(study, out, display)
+        cohort = prepare_run(study, out, display, workers)
     print(f"{len(cohort.samples)} samples are ready, and their folds are in {out / 'folds.csv'}.")
     if study.data.regions:
         print(f"Look at the crops: {cohort.folder / QC_FILE}")
@@ -113,6 +116,24 @@ def run(study_file: StudyFile, out: Out, workers: Workers = None, address: Addre
     with Display() as display:
         report = run_study(study, out, display, workers, address)
     print_report(report)
+
+
+@app.command()
+def join(
+    study_file: StudyFile,
+    out: Out,
+    network: Annotated[
+        str | None, typer.Option(metavar="IP", help="Any address on the network to use, where nodes have several.")
+    ] = None,
+) -> None:
+    """Work on a study as one of many cluster jobs that share its run folder."""
+    from nestfold.display import Display
+    from orchestrator.tuning.joining import Job
+
+    run_command = [sys.executable, "-P", "-m", "nestfold", "run", f"--out={out}", str(study_file.absolute())]
+    with Display() as display:
+        code = Job(study_file, out, run_command, network, display).work()
+    raise SystemExit(code)
 
 
 @app.command()

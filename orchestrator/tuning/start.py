@@ -6,17 +6,24 @@ import os
 import secrets
 import signal
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from data_prep.allocation import usable_cores, usable_memory
 from data_prep.errors import InputError
-from orchestrator.study import Resources
+
+if TYPE_CHECKING:
+    from orchestrator.study import Resources
 
 LONGEST_SCRATCH_PARENT = 24  # Ray's socket paths must stay under 107 bytes
+DRIVER_BYTES = 2**30  # the command itself, and Ray's own processes
+WORKER_BYTES = 2**29  # a worker that has imported torch, and trains the smallest of networks
+SLURM_GPU_GRANTS = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 
 # Ray reads these as it is imported.
 QUIET_TUNE = {
@@ -37,25 +44,56 @@ PRIVATE = {
 }
 
 
+def refuse_windows() -> None:
+    # There Ray ignores HOME, and so cannot be kept from its look-ups.
+    if sys.platform == "win32":
+        raise InputError(
+            "nestfold does not train on Windows itself. Use WSL: run `wsl --install`, and install it there."
+        )
+
+
+def offered_cpus(cpus_per_fit: int) -> int:
+    """The cores that we may use, or fewer where our memory would not hold a worker on each."""
+    workers = max(1, (usable_memory() - DRIVER_BYTES) // WORKER_BYTES)
+    return min(usable_cores(), workers * cpus_per_fit)
+
+
+def hidden_gpus() -> dict[str, str]:
+    """The environment that keeps a SLURM job without GPUs off the node's, which not every cluster enforces."""
+    granted = any(name in os.environ for name in SLURM_GPU_GRANTS)
+    return {"CUDA_VISIBLE_DEVICES": ""} if "SLURM_JOB_ID" in os.environ and not granted else {}
+
+
+def few_threads(cpus_per_fit: int) -> dict[str, str]:
+    """Without this environment, hundreds of idle maths threads would start with each of Ray's processes."""
+    return {"OMP_NUM_THREADS": str(cpus_per_fit), "OPENBLAS_NUM_THREADS": "1"}
+
+
 @contextlib.contextmanager
-def ray_session(address: str | None, workers: int | None, resources: Resources) -> Iterator[Path]:
-    """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only."""
+def scratch_folder() -> Iterator[Path]:
+    """A folder for Ray's sockets and logs that no other user can enter."""
     parent = tempfile.gettempdir()
     parent = parent if len(parent) <= LONGEST_SCRATCH_PARENT else "/tmp"
     with tempfile.TemporaryDirectory(prefix="nf", dir=parent, ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder)
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def ray_session(address: str | None, workers: int | None, resources: "Resources") -> Iterator[Path]:
+    """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only."""
+    refuse_windows()
+    cpus_per_fit = resources.cpus_per_fit
+    with scratch_folder() as scratch:
         os.environ.update(QUIET_TUNE)
         if address is None:
-            os.environ.update(PRIVATE)
-            # Hundreds of idle maths threads would start with each of Ray's processes.
-            os.environ.update(OMP_NUM_THREADS=str(resources.cpus_per_fit), OPENBLAS_NUM_THREADS="1")
+            os.environ.update(PRIVATE | few_threads(cpus_per_fit) | hidden_gpus())
         import ray
 
         try:
             # Ray puts the current folder on the workers' path, where a user's data_prep.py would shadow ours.
             with contextlib.chdir(scratch):
                 if address is None:
-                    _start_private(scratch, workers and workers * resources.cpus_per_fit)
+                    _start_private(scratch, workers * cpus_per_fit if workers else offered_cpus(cpus_per_fit))
                 else:
                     _join(address)
             logging.getLogger("ray").setLevel(logging.CRITICAL)
@@ -66,7 +104,7 @@ def ray_session(address: str | None, workers: int | None, resources: Resources) 
             _shut_down(ray)
 
 
-def _start_private(scratch: Path, cpus: int | None) -> None:
+def _start_private(scratch: Path, cpus: int) -> None:
     import ray
 
     # Without this file in the home folder, Ray asks three clouds' metadata services who hosts it.
