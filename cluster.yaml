@@ -1,12 +1,10 @@
-# A Ray cluster on AWS: a CPU head, and spot GPU workers that come and go with the work. See docs/clusters.md.
-# Set the two ImageId values, then run `ray up cluster.yaml` from this folder.
-cluster_name: nestfold
+# A Ray cluster on AWS: a CPU head, and spot GPU workers that come and go with the work. See docs/aws.md.
+# Replace the two SET-ME values, then run `ray up cluster.yaml` from this folder.
+cluster_name: nestfold  # the head's rights reach only machines tagged with this name
 auth_mode: token
 max_workers: 8
 idle_timeout_minutes: 5
 
-# Ray's own security group admits the cluster's nodes, and SSH from anywhere. Ray's ports stay closed to the outside.
-# To restrict SSH too, give both node types the SecurityGroupIds of a group of your own.
 provider:
   type: aws
   region: us-west-2
@@ -20,7 +18,12 @@ available_node_types:
     resources: {CPU: 0}  # runs no fits
     node_config:
       InstanceType: m6i.2xlarge
-      ImageId: SET-ME  # the workers' image will do
+      # Ubuntu 22.04 or later, with pip and an NVIDIA driver for CUDA 13. Ray's default image is too old for this torch.
+      ImageId: &image SET-ME
+      # examples/clusters/aws-access.yaml makes these two. Keep both lines: without the first Ray opens SSH to
+      # every address, and without the second it gives the head full rights to EC2 and S3.
+      SecurityGroupIds: [&group SET-ME]
+      IamInstanceProfile: {Name: nestfold-head}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -31,8 +34,8 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}  # a CPU for each of the eight fits that may share the card
     node_config:
       InstanceType: g5.2xlarge
-      # Ubuntu 22.04 or later, with pip and an NVIDIA driver for CUDA 13. Ray's default image is too old for this torch.
-      ImageId: SET-ME
+      ImageId: *image
+      SecurityGroupIds: [*group]
       InstanceMarketOptions: {MarketType: spot}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:
@@ -63,10 +66,12 @@ setup_commands:
 head_setup_commands:
   - ~/nestfold-uv/bin/uv pip install --python ~/nestfold-env boto3
 
+# With no report URL, Ray cannot send its makers the notice that usage statistics are off.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --include-dashboard=false --disable-usage-stats
 worker_start_ray_commands:
   - ray stop

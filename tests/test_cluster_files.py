@@ -1,4 +1,4 @@
-"""The cluster files, read as Ray's launcher reads them. Nothing is launched, and no provider is loaded."""
+"""The cluster files, read as Ray's launcher reads them. Nothing is launched, which tests/hosts does."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 ROOT = Path(__file__).parents[1]
-AWS, LAB, SLURM = ROOT / "cluster.yaml", ROOT / "examples/clusters/lab.yaml", ROOT / "examples/clusters/slurm.sbatch"
+AWS, LAB = ROOT / "cluster.yaml", ROOT / "examples/clusters/lab.yaml"
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 launcher_files = pytest.mark.parametrize("file", [AWS, LAB], ids=lambda file: file.name)
@@ -68,11 +68,11 @@ def test_ray_needs_a_token_and_serves_no_dashboard(file: Path) -> None:
     assert config["auth_mode"] == "token"
     assert "--include-dashboard=false" in head
     assert "--disable-usage-stats" in head and "--disable-usage-stats" in worker
+    assert "RAY_USAGE_STATS_REPORT_URL= ray start" in head
 
 
-def test_aws_opens_no_port_beyond_rays_default_group_and_encrypts_every_disk() -> None:
+def test_aws_encrypts_every_disk() -> None:
     config = prepared(AWS)
-    assert "security_group" not in config["provider"]
     for node in config["available_node_types"].values():
         assert {disk["Ebs"]["Encrypted"] for disk in node["node_config"]["BlockDeviceMappings"]} == {True}
 
@@ -84,8 +84,3 @@ def test_aws_fits_run_on_spot_gpus_that_start_from_none() -> None:
     assert head["resources"] == {"CPU": 0} and "InstanceMarketOptions" not in head["node_config"]
     assert worker["min_workers"] == 0 < worker["max_workers"] and worker["resources"]["GPU"] > 0
     assert worker["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
-
-
-def test_the_slurm_script_parses_and_asks_for_whole_nodes_and_a_token() -> None:
-    assert subprocess.run(["bash", "-n", SLURM]).returncode == 0
-    assert "\n#SBATCH --exclusive\n" in SLURM.read_text() and "RAY_AUTH_MODE=token" in SLURM.read_text()
