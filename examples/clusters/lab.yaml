@@ -1,4 +1,4 @@
-# A Ray cluster of a lab's own Linux machines, reached over SSH. See docs/clusters.md.
+# A Ray cluster of a lab's own Linux machines, reached over SSH. See docs/lab.md.
 # Set the addresses and the account, then run `ray up examples/clusters/lab.yaml` from the top of the checkout.
 # Use an account of its own: starting a node edits its ~/.bashrc and stops all of its Ray processes.
 cluster_name: nestfold-lab
@@ -35,11 +35,18 @@ setup_commands:
     grep -q nestfold-env ~/.bashrc ||
     echo 'export PATH=~/nestfold-env/bin:$PATH RAY_AUTH_MODE=token' >> ~/.bashrc
 
+# Each node takes the address at which SSH reached it, which matters on a machine with several networks.
+# Ray's newer autoscaler counts the head as a worker and so leaves one machine out: the older one is used.
+# With no report URL, Ray cannot send its makers the notice that usage statistics are off.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n hard; ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
-    --include-dashboard=false --disable-usage-stats
+    ulimit -n hard; RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_REPORT_URL=
+    ray start --head --port=6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
+    --autoscaling-config=~/ray_bootstrap_config.yaml --include-dashboard=false --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - >-
+    ulimit -n hard;
+    ray start --address=$RAY_HEAD_IP:6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
+    --disable-usage-stats
