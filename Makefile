@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-hosts check-gpu lint benchmark
 
 demo: .venv/installed
 	$(BIN)/nestfold demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-hosts: .venv/installed
+	$(BIN)/pytest -q tests/hosts
+
+# Needs only torch and timm, so it uses the Python that already has them.
+check-gpu:
+	$(PYTHON) -m benchmarks.gpu
 
 lint: .venv/installed
 	$(BIN)/ruff check .
