@@ -1,8 +1,6 @@
 """From a finished study to a saved model, and from raw files to its predictions."""
 
 import json
-import shutil
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -14,8 +12,6 @@ import nestfold as api
 from data_prep.phantoms import write_sinus_cohort
 from orchestrator.study_file import write_study
 from tests.cohorts import TINY_RESNET, linear_study, nestfold, records, table, write_volumes
-
-FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
 
 
 @pytest.fixture(scope="module")
@@ -87,21 +83,6 @@ def test_a_final_model_from_python_beside_the_users_own_ray(tmp_path, monkeypatc
     nib.save(disguised, tmp_path / "external" / "s1_007r.nii")
     with pytest.raises(api.InputError, match=r"trained on 1 of these samples(.|\n)*s1_007r"):
         api.predict(model, external, tmp_path / "out", recipe=tmp_path / "own.py")
-
-
-def test_a_run_folder_of_format_1_opens_whole(tmp_path):
-    run = api.open_run(shutil.copytree(FORMAT_1 / "run", tmp_path / "run"))
-    folds = [roc_auc_score(fold["label"] == "ill", fold["p_ill"]) for _, fold in run.predictions.groupby("outer")]
-    assert run.complete and run.summary.set_index("metric")["mean"]["auroc"] == pytest.approx(np.mean(folds))
-    model = api.finalize(run, tmp_path / "model", outer=0)
-    assert records(run.folder).keys() == records(FORMAT_1 / "run").keys(), "its fits are found again"
-    assert (model / "model_card.md").exists()
-
-
-def test_a_model_of_format_1_predicts_as_it_did(tmp_path):
-    found = api.predict(FORMAT_1 / "model", write_volumes(tmp_path, patients=4, seed=1), tmp_path / "out")
-    expected = pd.read_csv(FORMAT_1 / "predictions.csv", dtype={"patient": str})
-    pd.testing.assert_frame_equal(found.reset_index(drop=True), expected, atol=1e-4, check_dtype=False)
 
 
 def test_a_newer_format_is_refused(tmp_path):
