@@ -21,7 +21,7 @@ Preparer = Callable[[Source, Reserve], Prepared]
 
 def working_space(kind: Kind, size: int) -> int:
     """The bytes that resampling takes beside the scan itself. For a volume, most are its grid's coordinates."""
-    return 2**20 + (100 * size**3 if kind == "volume" else 16 * size**2)
+    return 2**20 + (80 * size**3 if kind == "volume" else 16 * size**2)
 
 
 def prepare_image(source: Source, reserve: Reserve, size: int) -> Prepared:
