@@ -175,7 +175,7 @@ def measure(case: Case, side: str, threads: int, files: list[Path]) -> dict[str,
     fit(replace(case, settings=case.settings | brief), pixels[: 2 + HELD_OUT], labels[:2])
     wall, cpu = time.perf_counter(), time.process_time()
     fit(case, pixels, labels)
-    if torch.cuda.is_available():
+    if hardware.device().type == "cuda":
         torch.cuda.synchronize()
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     seconds = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
@@ -213,7 +213,8 @@ def main() -> None:
     if options.child:
         print(json.dumps(measure(CASES[names[0]], options.child, options.threads, options.data)))
         return
-    print(f"{hardware.describe()}, {options.threads} thread(s), {options.clock} time\n")
+    here = hardware.describe()
+    print(f"{here.device} in {here.precision}, {options.threads} thread(s), {options.clock} time\n")
     print("| case | data | side | seconds | against stock | peak MiB |\n|---|---|---|---|---|---|")
     for name in names:
         race(name, options)

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from trainables import catalogue, inference, seeds
+from trainables import catalogue, hardware, inference, seeds
 from trainables.fit import Fit, run_fit
 from trainables.recipe import Stage
 from trainables.request import Diverged, FitRequest, FitResult, RecipeError
@@ -39,11 +39,15 @@ def check_recipe(
             trial = _Trial(recipe, settings or {}, tuple(sample_shape), classes)
             checks = trial.plain_settings, trial.trains_head, trial.repeats, trial.scores_alone, trial.reloads
             return [check() for check in (*checks, trial.resumes, trial.shares_stages)]
-    except (RecipeError, torch.OutOfMemoryError):
+    except RecipeError:
         raise
     except Diverged as error:
         raise RecipeError(f"{recipe} diverged: {error}") from error
     except Exception as error:
+        if hardware.is_out_of_gpu_memory(error):
+            raise RecipeError(
+                f"{recipe} ran out of GPU memory on samples of {sample_shape}: try a smaller shape, or a free card"
+            ) from error
         file = Path(recipe.rpartition(":")[0])
         raise RecipeError(f"{recipe} failed on samples of {sample_shape}:\n{users_traceback(error, file)}") from error
 
@@ -72,7 +76,10 @@ class _Trial:
         self.fit = Fit.prepare(request, self.pixels)
         self.stages = [stage for stage in self.fit.stages if isinstance(stage, Stage)]
         self.request = replace(request, budget=2 / max([2, *(stage.epochs for stage in self.stages)]))
-        self.result = run_fit(self.request, self.pixels)
+        with hardware.determinism_warnings() as unrepeatable:
+            self.result = run_fit(self.request, self.pixels)
+        if unrepeatable:  # else a later check would fail by chance, and blame the recipe's own draws
+            raise RecipeError(" ".join([*unrepeatable, "To check the recipe on the CPU, set CUDA_VISIBLE_DEVICES=-1."]))
 
     def plain_settings(self) -> str:
         try:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -21,17 +21,25 @@ def repeatable(device: torch.device) -> Iterator[None]:
     settings += [
         (backends.cudnn, "benchmark", False),  # it picks kernels by the clock
         (backends.cudnn, "deterministic", True),
+        (torch.utils.deterministic, "fill_uninitialized_memory", False),
     ]
     with ExitStack() as undo:
+        for owner, name, _ in settings:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+        # Torch has older switches for TF32 too, and refuses to read them when they disagree with the newer ones.
+        with suppress(RuntimeError):
+            undo.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            backends.cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for owner, name, value in settings:
+            setattr(owner, name, value)
         if device.type != "cpu":  # a CPU's kernels repeat as they are, and asking would import the compiler
             was = torch.are_deterministic_algorithms_enabled()
             only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
             undo.callback(torch.use_deterministic_algorithms, was, warn_only=only_warned)
             torch.use_deterministic_algorithms(True, warn_only=True)
-            settings.append((torch.utils.deterministic, "fill_uninitialized_memory", False))
-        for owner, name, value in settings:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
         yield
 
 

@@ -20,6 +20,7 @@ _NO_MEMORY = (
     "CUFFT_ALLOC_FAILED",
     "CURAND_STATUS_ALLOCATION_FAILED",
     "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    "unable to find an engine to execute",  # torch's words once no cuDNN plan could get its workspace
 )
 
 
