@@ -4,11 +4,13 @@ import math
 import time
 from typing import TYPE_CHECKING, Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
 
 from orchestrator.observer import Observer
-from orchestrator.run_folder import duration
+from orchestrator.progress import Progress, duration
 
 if TYPE_CHECKING:
     from orchestrator.report.build import Report
@@ -18,48 +20,56 @@ HEADLINE_METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "accuracy": "accuracy", 
 
 
 class Display(Observer):
-    """Progress goes to standard error: a bar in a terminal, and a line now and then in a log."""
+    """Progress goes to standard error: a live panel in a terminal, and a few lines now and then in a log."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._bar: tuple[Progress, TaskID] | None = None
+        self._live = Live(console=self._console, transient=True)
         self._logged = (-math.inf, "")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._clear()
+        self._stop()
 
     def tell(self, message: str) -> None:
         self._console.print(message)
 
     def preparing(self, done: int, total: int) -> None:
-        self._show(f"Prepared {done} of {total} scans", done, total)
-
-    def fitting(self, done: int, total: int, seconds_left: float | None) -> None:
-        left = f", about {duration(seconds_left)} left" if seconds_left else ""
-        self._show(f"{done} fits done" if done == total else f"{done} of at most {total} fits done{left}", done, total)
-
-    def _show(self, text: str, done: int, total: int) -> None:
         if done == total:
-            self._clear()
-        elif self._console.is_terminal:
-            if self._bar is None:
-                bar = Progress(BarColumn(), TextColumn("{task.description}"), console=self._console, transient=True)
-                self._bar = bar, bar.add_task(text)
-                bar.start()
-            self._bar[0].update(self._bar[1], description=text, completed=done, total=total)
-            return
-        when, last = self._logged
-        if text != last and (done == total or time.monotonic() - when >= LOG_LINE_SECONDS):
-            self._logged = (-math.inf if done == total else time.monotonic(), text)
+            self._finish(f"Prepared {done} of {total} scans")
+        else:
+            self._show([f"Prepared {done} of {total} scans"], done, total)
+
+    def fitting(self, progress: Progress) -> None:
+        done, total = progress.fits_done, progress.fits_planned
+        left = f", about {duration(progress.seconds_left)} left" if progress.seconds_left else ""
+        if total:
+            self._show([f"{done} of at most {total} fits done{left}", *progress.details()], done, total)
+        elif progress.waiting:
+            self._show([progress.waiting], 0, None)
+
+    def fitted(self, fits: int) -> None:
+        self._finish(f"{fits} fits done")
+
+    def _show(self, lines: list[str], done: int, total: int | None) -> None:
+        text, (when, last) = "\n  ".join(lines), self._logged
+        if self._console.is_terminal:
+            self._live.update(Group(Text(text), ProgressBar(total, done, width=40)))
+            self._live.start()
+        elif text != last and time.monotonic() - when >= LOG_LINE_SECONDS:
+            self._logged = (time.monotonic(), text)
             self.tell(text)
 
-    def _clear(self) -> None:
-        if self._bar:
-            self._bar[0].stop()
-            self._bar = None
+    def _finish(self, line: str) -> None:
+        self._stop()
+        self._logged = (-math.inf, "")
+        self.tell(line)
+
+    def _stop(self) -> None:
+        if self._live.is_started:
+            self._live.stop()
 
 
 def print_report(report: "Report") -> None:

@@ -35,8 +35,8 @@ class Design:
         folds = plan_folds(manifest.samples, study)
         return cls(study, manifest, folds, plan_searches(study, folds))
 
-    def prepare(self, folder: Path, observer: Observer) -> Cohort:
-        return prepare(self.manifest, self.study.data, folder, progress=observer.preparing)
+    def prepare(self, folder: Path, observer: Observer, workers: int | None = None) -> Cohort:
+        return prepare(self.manifest, self.study.data, folder, workers=workers, progress=observer.preparing)
 
     def check_recipes(self, cohort: Cohort) -> None:
         shape = cohort.pixels.shape[1:]

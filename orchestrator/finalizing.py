@@ -21,7 +21,7 @@ from orchestrator.report.decision import fit_decision
 from orchestrator.run_folder import RunFolder
 from orchestrator.saved_model import SavedModel, require_empty
 from orchestrator.search import Search, plan_search
-from orchestrator.session import Session
+from orchestrator.session import Provenance, Session
 from orchestrator.study import Study
 from orchestrator.study_file import build_study
 
@@ -57,9 +57,9 @@ def finalize(
         if outer is not None and outer not in folds.outer_folds:
             raise InputError(f"--outer is {outer}, and this run's outer folds are {folds.outer_folds}.")
         plan = plan_search(study, folds, method, 1.0 if outer is None else study.label_fractions[-1], outer)
-        session = Session(study, folder, cohort, [plan], observer, state)
-        schedule = session.fit(workers, address)
-        session.require_complete()
+        session = Session(study, folder, cohort, [plan], observer, Provenance.of(state))
+        schedule = session.fit(session.replay(), workers, address)
+        session.require_complete(schedule)
 
         [search] = schedule.searches
         record = schedule.refit_record(search)
@@ -81,7 +81,7 @@ def finalize(
             columns=state["study"]["data"]["columns"],
             weights_hash=record.weights_hash,
             estimate=estimate.astype(object).where(estimate.notna(), None).to_dict("records"),
-            versions=session.versions,
+            versions=session.provenance.versions,
             fingerprints=fingerprints(_part(cohort, plan.refit.train)),
         )
         card = model_card(model, state, cohort.samples.iloc[plan.refit.train], outer)

@@ -1,5 +1,7 @@
 """How long work reports on itself."""
 
+from orchestrator.progress import Progress
+
 
 class Observer:
     """Hears everything and shows nothing."""
@@ -10,5 +12,8 @@ class Observer:
     def preparing(self, done: int, total: int) -> None:
         pass
 
-    def fitting(self, done: int, total: int, seconds_left: float | None) -> None:
+    def fitting(self, progress: Progress) -> None:
+        pass
+
+    def fitted(self, fits: int) -> None:
         pass

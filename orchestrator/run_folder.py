@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from data_prep.errors import InputError
 from data_prep.files import whole_file
+from orchestrator.progress import MethodProgress, Progress, duration
 
 FORMAT_VERSION = 1
 OUR_NAMES = ("prepared", "fits", "snapshots", "recipes", "tables", "figures", "report.html", "run.json")
@@ -39,6 +41,7 @@ class RunFolder:
         self.prepared = self.path / "prepared"
         self._state_file = self.path / "run.json"
         self._lock_file = self.path / ".nestfold" / "lock"
+        self._progress_file = self.path / ".nestfold" / "progress.json"
 
     def state(self) -> dict[str, Any]:
         return read_versioned(self._state_file, "run folder", FORMAT_VERSION)
@@ -47,6 +50,18 @@ class RunFolder:
         with whole_file(self._state_file, durable=True) as file:
             content = json.dumps({"format_version": FORMAT_VERSION, **state}, indent=1, ensure_ascii=False)
             file.write_text(content, encoding="utf-8")
+
+    def write_progress(self, progress: Progress) -> None:
+        # It is only for watching, so a full disk is left for a fit's record to report.
+        with suppress(OSError), whole_file(self._progress_file) as file:
+            file.write_text(json.dumps(asdict(progress)), encoding="utf-8")
+
+    def progress(self) -> Progress:
+        try:
+            saved = json.loads(self._progress_file.read_text(encoding="utf-8"))
+        except FileNotFoundError:
+            return Progress()
+        return Progress(**{**saved, "methods": [MethodProgress(**method) for method in saved["methods"]]})
 
     @property
     def has_state(self) -> bool:
@@ -62,7 +77,11 @@ class RunFolder:
         except Timeout:
             raise InputError(f"Another nestfold is already running in {self.path}. Wait for it, or stop it.") from None
         with held:
-            yield
+            self._progress_file.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self._progress_file.unlink(missing_ok=True)
 
     @property
     def running(self) -> bool:
@@ -75,20 +94,22 @@ class RunFolder:
             return isinstance(error, Timeout)
 
     def status(self) -> tuple[bool, str]:
-        """Whether the study is complete, and a line that says how it stands."""
+        """Whether the study is complete, and lines that say how it stands."""
         running = self.running
         if running and not self.has_state:
             return False, "running: preparing the samples"
         state = self.state()
         if state["complete"]:
             return True, f"complete: {state['fits_done']} fits"
-        progress = f"{state['fits_done']} of at most {state['fits_planned']} fits done"
-        if state["fits_failed"]:
-            progress += f", {state['fits_failed']} failed"
+        live = self.progress() if running else Progress()
+        done, planned = live.fits_done or state["fits_done"], live.fits_planned or state["fits_planned"]
+        fits = f"{done} of at most {planned} fits done" + f", {state['fits_failed']} failed" * bool(
+            state["fits_failed"]
+        )
         if running:
-            left = state["seconds_left"]
-            return False, f"running: {progress}" + (f", about {duration(left)} left" if left else "")
-        return False, f"incomplete: {progress}. The same `nestfold run` command goes on from here."
+            left = f", about {duration(live.seconds_left)} left" if live.seconds_left else ""
+            return False, "\n  ".join([f"running: {fits}{left}", *live.details()])
+        return False, f"incomplete: {fits}. The same `nestfold run` command goes on from here."
 
     def _refuse_strangers_files(self) -> None:
         if self.path.is_file():
@@ -98,9 +119,3 @@ class RunFolder:
         names = [*OUR_NAMES, *(f"{table}.csv" for table in OUR_TABLES)]
         if taken := [name for name in names if (self.path / name).exists()]:
             raise InputError(f"{self.path} is not a run folder, and a run would overwrite its {', '.join(taken)}.")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

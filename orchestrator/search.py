@@ -103,6 +103,7 @@ class Search:
         self.winner: Candidate | None = None
         self.refit: Fit | None = None
         self.diverged = False  # it ended without a model
+        self.best_score: float | None = None  # at the largest budget scored so far
 
     def steps(self) -> Steps:
         plan = self.plan
@@ -174,6 +175,8 @@ class Search:
                 for _, rows, probabilities in self.inner_predictions(candidate, budget)
             ]
             candidate.scores[budget] = float(np.mean(scores)) if scores else math.nan
+        scored = [one.scores[budget] for one in self.candidates if not math.isnan(one.scores.get(budget, math.nan))]
+        self.best_score = max(scored, default=self.best_score)
 
     def _inner_fits(self, candidate: Candidate, budget: float) -> list[Fit]:
         plan = self.plan

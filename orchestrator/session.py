@@ -1,9 +1,10 @@
-"""One sitting at a locked run folder: replays its searches, runs the fits that are missing, and says what failed."""
+"""Completing searches in a locked run folder: learn the hardware, make the schedule, hand it to an executor."""
 
 import gc
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from data_prep.cohort import Cohort
@@ -11,18 +12,35 @@ from orchestrator.errors import StudyFailed
 from orchestrator.fits import FitMaker
 from orchestrator.methods import corners_of
 from orchestrator.observer import Observer
+from orchestrator.progress import Progress
 from orchestrator.recipe_files import frozen_study, name_originals
 from orchestrator.records import FitStore
 from orchestrator.run_folder import RunFolder
 from orchestrator.schedule import Schedule
 from orchestrator.search import SearchPlan
 from orchestrator.study import Study
+from orchestrator.tuning.dispatch import Dispatcher
 from orchestrator.tuning.start import ray_session
+from orchestrator.tuning.workforce import Workforce
 from orchestrator.versions import versions
 from trainables import catalogue
+from trainables.request import Precision
 
 SAVE_SECONDS = 2.0
 SAVING_SHARE = 0.02  # of the driver's time, at most, however large the study
+
+
+@dataclass
+class Provenance:
+    """What a run folder's fits have run with. A resumed run may have used several devices or versions."""
+
+    device: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    found_precision: Precision | None = None  # a run keeps the one that it began with, as every key holds it
+
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> "Provenance":
+        return cls(state.get("device", ""), state.get("versions", {}), state.get("found_precision"))
 
 
 class Session:
@@ -33,103 +51,95 @@ class Session:
         cohort: Cohort,
         plans: list[SearchPlan],
         observer: Observer,
-        earlier: dict[str, Any],
-        save: Callable[["Session"], None] = lambda session: None,
+        provenance: Provenance,
     ) -> None:
-        """`earlier` is the folder's last state. `save` is called now and then, and when fitting ends."""
-        self.as_written, self.study = study, frozen_study(study, folder.path)
-        self.folder, self.cohort, self.observer, self._plans, self._save = folder, cohort, observer, plans, save
+        self._as_written, self.study = study, frozen_study(study, folder.path)
+        self._folder, self._cohort, self._plans, self._observer = folder, cohort, plans, observer
+        self.provenance = provenance
         self.store = FitStore(folder.path)
         self.store.drop_half_written()
-        self.device: str = earlier.get("device", "")
-        self.versions: dict[str, str] = earlier.get("versions", {})
-        self.seconds_left: float | None = None
-        self._next_save = 0.0
-        # A run keeps the precision that it began with, since that is part of every fit's key.
-        self.found_precision = earlier.get("found_precision")
-        self.schedule: Schedule | None = None
-        self._replay()
 
-    @property
-    def precision(self) -> Any:
-        return self.found_precision if self.study.precision == "auto" else self.study.precision
+    def replay(self) -> Schedule | None:
+        """The searches as far as the folder's records take them. Before any worker, `precision: auto` names no fit."""
+        precision = self.provenance.found_precision if self.study.precision == "auto" else self.study.precision
+        return self._schedule(precision) if precision else None
 
-    @property
-    def fits_done(self) -> int:
-        return len(self.schedule.records) if self.schedule else 0
-
-    @property
-    def fits_planned(self) -> int:
-        return self.fits_done + self.schedule.fits_left if self.schedule else sum(plan.fits for plan in self._plans)
-
-    def fit(self, workers: int | None, address: str | None) -> Schedule:
-        """Run what is missing. Ray is started only if something is."""
-        if not (self.schedule and self.schedule.over):
-            for method in self.study.methods.values():
-                for settings in corners_of(method):
-                    catalogue.pretrained_file(method["recipe"], settings)
-            self.versions = {name: _also(self.versions.get(name, ""), now) for name, now in versions().items()}
-            try:
-                with ray_session(address, workers, self.study.resources) as scratch:
-                    from orchestrator.tuning.dispatch import Dispatcher
-
-                    Dispatcher(self, workers, joined=address is not None).run(scratch)
-                gc.collect()  # Tune's trials, so that the report can have their memory
-            finally:
-                self.seconds_left = None
-                self._save(self)
-        assert self.schedule
-        self.observer.fitting(self.fits_done, self.fits_planned, None)
-        if self.schedule.complete:
+    def fit(
+        self,
+        replayed: Schedule | None,
+        workers: int | None,
+        address: str | None,
+        save: Callable[[Schedule, float | None], None] = lambda schedule, seconds_left: None,
+    ) -> Schedule:
+        """Run what is missing, and `save` now and then. Ray is started only if something is missing."""
+        schedule = replayed if replayed and replayed.over else self._run(replayed, workers, address, save)
+        self._observer.fitted(len(schedule.records))
+        if schedule.complete:
             self.store.drop_snapshots()
-        return self.schedule
+        return schedule
 
-    def meet(self, hardware: dict[str, Any]) -> None:
-        """Hear from a worker. The first one settles `precision: auto`, and only then can fits be named."""
-        self.device = _also(self.device, hardware["device"])
-        if self.schedule is None:
-            self.found_precision = hardware["precision"]
-            self._replay()
-            self._save(self)
-
-    def tick(self, slots: int) -> None:
-        left = self.schedule.seconds_left() if self.schedule else None
-        self.seconds_left = left / slots if left and slots else None
-        self.observer.fitting(self.fits_done, self.fits_planned, self.seconds_left)
-        if (started := time.monotonic()) >= self._next_save:
-            self.store.trim_snapshots()
-            self._save(self)
-            self._next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
-
-    def require_complete(self) -> None:
+    def require_complete(self, schedule: Schedule) -> None:
         """Raise with each distinct cause, once."""
-        schedule = self.schedule
-        assert schedule
         if diverged := Counter(schedule.fits[key].method for key, one in schedule.records.items() if one.diverged):
             counts = ", ".join(f"{count} of {method}" for method, count in diverged.items())
-            self.observer.tell(f"Some fits diverged ({counts}), so their candidates lost. See fits.csv.")
-        if schedule.complete:
-            return
-        causes = []
-        for error, count in Counter(schedule.errors.values()).items():
-            methods = ", ".join(
-                sorted({schedule.fits[key].method for key, one in schedule.errors.items() if one == error})
-            )
-            causes.append(f"{count} fit(s) of {methods} failed:\n{error}\n{schedule.error_details[error]}".strip())
-        lost = Counter(search.plan.method for search in schedule.searches if search.diverged)
-        causes += [
-            f"{method} has no model in {count} fold(s), because training diverged. Lower its `lr`."
-            for method, count in lost.items()
-        ]
-        message = "\n\n".join([*causes, "The study is incomplete. Finished fits are kept for the next run."])
-        raise StudyFailed(name_originals(message, self.study, self.as_written))
+            self._observer.tell(f"Some fits diverged ({counts}), so their candidates lost. See fits.csv.")
+        if not schedule.complete:
+            causes = [
+                *schedule.causes_of_failure(),
+                "The study is incomplete. Finished fits are kept for the next run.",
+            ]
+            raise StudyFailed(name_originals("\n\n".join(causes), self.study, self._as_written))
 
-    def _replay(self) -> None:
-        if self.precision:
-            maker = FitMaker(self.study, self.cohort, self.precision)
-            self.schedule = Schedule(self._plans, maker, self.store, self.observer.tell)
+    def _run(
+        self,
+        replayed: Schedule | None,
+        workers: int | None,
+        address: str | None,
+        save: Callable[[Schedule, float | None], None],
+    ) -> Schedule:
+        study, provenance = self.study, self.provenance
+        for method in study.methods.values():
+            for settings in corners_of(method):
+                catalogue.pretrained_file(method["recipe"], settings)
+        provenance.versions = {name: _also(provenance.versions.get(name, ""), now) for name, now in versions().items()}
+        with ray_session(address, workers, study.resources) as scratch:
+            from orchestrator.tuning.tune_executor import TuneExecutor
+
+            files = self._folder.path, self._cohort.pixels_file
+            executor = TuneExecutor(*files, study.resources.cpus_per_fit, scratch, joined=address is not None)
+            workforce = Workforce(study.resources, workers, self._observer.tell)
+            fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
+            hardware = workforce.learn_hardware(executor, fits, self._show)
+            provenance.found_precision = provenance.found_precision or hardware.precision
+            schedule = replayed or self._schedule(hardware.precision)
+            next_save = 0.0
+
+            def checkpoint(seconds_left: float | None) -> None:
+                provenance.device = _also(provenance.device, *workforce.devices)
+                self.store.trim_snapshots()
+                save(schedule, seconds_left)
+
+            def report(progress: Progress) -> None:
+                nonlocal next_save
+                self._show(progress)
+                if (started := time.monotonic()) >= next_save:
+                    checkpoint(progress.seconds_left)
+                    next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
+
+            try:
+                executor.run(Dispatcher(schedule, workforce, report))
+            finally:
+                checkpoint(None)
+        gc.collect()  # Tune's trials, so that the report can have their memory
+        return schedule
+
+    def _schedule(self, precision: Precision) -> Schedule:
+        return Schedule(self._plans, FitMaker(self.study, self._cohort, precision), self.store, self._observer.tell)
+
+    def _show(self, progress: Progress) -> None:
+        self._observer.fitting(progress)
+        self._folder.write_progress(progress)
 
 
-def _also(listed: str, another: str) -> str:
-    """A resumed run may have used several devices or versions, and its report names them all."""
-    return "; ".join(sorted({*listed.split("; "), another} - {""}))
+def _also(listed: str, *others: str) -> str:
+    return "; ".join(sorted({*listed.split("; "), *others} - {""}))

@@ -48,6 +48,7 @@ class SearchSettings(Section):
 class Resources(Section):
     cpus_per_fit: int = Field(1, ge=1, le=1024)  # also the fit's threads
     gpus_per_fit: float | None = Field(None, ge=0, le=1)  # left out: from measured memory, where there are GPUs
+    wait_minutes: float = Field(20, gt=0, le=10**6)  # for a node, while the cluster has none that can run a fit
 
 
 class Study(Section):

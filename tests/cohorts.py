@@ -62,7 +62,7 @@ def linear_study(folder, recipe=LINEAR_RECIPE, candidates=4, folds=None, **setti
 
 def nestfold(*arguments, expect=0, prefix=(), **options):
     command = [*prefix, NESTFOLD, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=500, **{"env": ENV, **options})
+    done = subprocess.run(command, capture_output=True, text=True, **{"env": ENV, "timeout": 500, **options})
     assert done.returncode == expect, done.stdout + done.stderr
     return done
 
@@ -83,9 +83,9 @@ def records(run):
     return {file.name: (file.stat().st_ino, file.stat().st_mtime_ns) for file in run.glob("fits/[!.]*.npz")}
 
 
-def wait_for(condition, process, seconds=300):
+def wait_for(condition, process, seconds=300, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(pause)

@@ -52,6 +52,7 @@ class LoopbackCluster:
     """The head has no CPUs, so every fit runs on a node that cannot see the hidden folder."""
 
     def __init__(self, hidden):
+        self.head_options = []
         self._hidden, self._scratch = hidden, Path(tempfile.mkdtemp(prefix="nfc", dir="/tmp"))
         holder, self.prefix = isolated_network()
         self._processes = [holder]
@@ -62,8 +63,11 @@ class LoopbackCluster:
     def __enter__(self):
         options = ["--num-cpus=0", "--include-dashboard=false", "--object-store-memory=100000000"]
         options += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+        options += self.head_options
         try:
-            self._start([RAY, "start", "--head", "--block", f"--temp-dir={self._scratch}", *options], "", {})
+            self.head = self._start(
+                [RAY, "start", "--head", "--block", f"--temp-dir={self._scratch}", *options], "", {}
+            )
         except BaseException:
             self.__exit__()
             raise

@@ -1,247 +1,190 @@
-"""One Tuner for the whole study: hands the schedule's fits to trials, and takes in how they ended."""
+"""Hands a schedule's fits to an executor's trials, and decides what follows each one's end. It knows no Ray."""
 
-import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import ray
-from ray import tune
-from ray.tune.experiment import Trial
-from ray.tune.schedulers import FIFOScheduler, TrialScheduler
-
-from data_prep.errors import InputError
 from orchestrator.errors import StudyFailed
 from orchestrator.fits import Fit
-from orchestrator.session import Session
-from orchestrator.tuning import cluster
-from orchestrator.tuning.slots import Claim, Slots
-from orchestrator.tuning.supply import Supplier
-from orchestrator.tuning.worker import FitTrial, Order, Reply
+from orchestrator.progress import Progress, duration
+from orchestrator.schedule import Schedule
+from orchestrator.tuning.executor import Assignment, Reply
+from orchestrator.tuning.slots import Capacity, Claim
+from orchestrator.tuning.workforce import Workforce
 
-DEATHS_TO_GIVE_UP = 8
 DEATHS_TO_SUSPECT_MEMORY = 3
+DEATHS_TO_GIVE_UP = 8
+NODE_LOSSES_TO_GIVE_UP = 40  # a fit may itself be what brings nodes down
+NODE_LOSS_SECONDS = 90  # a lost node is noticed within this time of its workers' deaths
 STARVED_SECONDS = 0.5
-LOOK_SECONDS = 1.0
-NAP_SECONDS_PER_SLOT = 0.01
-
-
-class _Over(BaseException):
-    """Leaves Tune's loop at once, with any error as its cause.
-
-    Tune would take an ordinary exception for a trial's failure, and its closing snapshot is slow and never read.
-    """
+IDLE_SECONDS_PER_SLOT = 0.01
+KEEP_WARM_SECONDS = 20  # where an autoscaler would let the node go
+OVERDUE_FACTOR, OVERDUE_MARGIN_SECONDS = 5, 30
+UNTIMED_SECONDS = 300
+LESS_MEMORY = "Lower `batch_size` or `data.size`"
 
 
 @dataclass
-class _Live:
-    fit: Fit | None  # none: parked
+class _Trial:
+    fit: Fit | None  # none: idle
     claim: Claim
-    since: float = field(default_factory=time.monotonic)
-    trial: Trial | None = None
-
-    @property
-    def pending(self) -> bool:
-        return self.trial is None or self.trial.status == Trial.PENDING
+    assigned: float
+    started: float | None = None
+    named_overdue: bool = False
 
 
 class Dispatcher:
-    def __init__(self, session: Session, workers: int | None, *, joined: bool) -> None:
-        self._session, self._joined = session, joined
-        self._slots = Slots(session.study.resources, workers)
-        self._live: dict[str, _Live] = {}
-        self._deaths: Counter[str] = Counter()
-        self._last_method: str | None = None
-        self._looked = -LOOK_SECONDS
-        self._look()
-        if joined:
-            cluster.refuse_other_versions()
-            if not any(node.cpus for node in cluster.live_nodes()):
-                session.observer.tell("The cluster has no worker node yet: waiting for one.")
-        self._supplier = Supplier(session.folder.path, session.cohort.pixels_file, cluster=joined)
+    def __init__(self, schedule: Schedule, workforce: Workforce, report: Callable[[Progress], None]) -> None:
+        self._schedule, self._workforce, self._report = schedule, workforce, report
+        self._slots, self._clock = workforce.slots, workforce.clock
+        self._trials: dict[str, _Trial] = {}
+        self._deaths: defaultdict[str, list[float]] = defaultdict(list)
+        self._method = ""  # of the latest fit
+        self._demand: deque[tuple[float, int]] = deque()  # when so many fits were under way; the largest first
 
-    def run(self, scratch: Path) -> None:
-        while True:
-            try:
-                self._tuner(scratch).fit()
-            except _Over as over:
-                if over.__cause__:
-                    raise over.__cause__ from None
-                return
-            except RuntimeError as error:
-                # Tune itself gives up on some deaths, such as a worker ended by Ray's memory monitor.
-                if not isinstance(error.__cause__, ray.exceptions.RayError):
-                    raise
-                for trial_id in list(self._live):
-                    self.died(trial_id, str(error.__cause__))
+    @property
+    def over(self) -> bool:
+        return self._schedule.over
 
-    def suggest(self, trial_id: str) -> dict[str, Order] | None:
-        schedule = self._session.schedule
-        if schedule and schedule.over:
-            raise _Over
-        self._look()
-        if not self._slots.settled:
-            return None
+    def survey(self, capacity: Capacity) -> None:
+        self._workforce.see(capacity)
+        running = [trial for trial in self._trials.values() if trial.fit and trial.started is not None]
+        claim, waiting = self._next_claim(), None
+        if running:
+            self._workforce.busy()
+        else:
+            waiting = self._workforce.waiting_for(claim)
+        slots, seconds = max(self._slots.count(claim), len(running)), self._schedule.seconds_left()
+        self._report(
+            Progress(
+                methods=self._schedule.progress(),
+                metric=self._schedule.maker.study.search.metric,
+                seconds_left=seconds / slots if seconds and slots else None,
+                nodes=len(capacity.nodes),
+                slots=slots,
+                busy_slots=len(running),
+                devices=list(self._workforce.devices),
+                waiting=waiting,
+                overdue=[line for trial in running if (line := self._overdue(trial))],
+            )
+        )
+
+    def assign(self, trial: str) -> Assignment | None:
+        schedule = self._schedule
         # A record may have come from a worker that was given up for dead.
-        while schedule and (fit := schedule.peek()) and schedule.collect(fit):
+        while (fit := schedule.peek()) and schedule.collect(fit):
             pass
-        fit = schedule.peek() if schedule else None
-        claim = self._slots.claim(fit.method if fit else self._last_method)
-        if not self._slots.admits(claim, [live.claim for live in self._live.values()]):
+        claim = self._slots.claim(fit.method if fit else self._method)
+        if not self._slots.admits(claim, [live.claim for live in self._trials.values()]):
             return None
-        if fit is None and not self._worth_parking(claim, len(self._live)):
+        if fit is None and not self._worth_keeping_warm(claim, len(self._trials)):
             return None
         # Smaller fits must not keep taking the room that a larger one waits for.
-        if fit and any(live.fit and live.pending and live.claim != claim for live in self._live.values()):
+        if fit and any(pending.claim != claim for pending in self._pending()):
             return None
-        self._live[trial_id] = _Live(fit, claim)
-        common = (claim, self._session.study.resources.cpus_per_fit, str(Path.home()))
-        if schedule is None or fit is None:
-            return {"order": Order(self._supplier.supply, *common, nap=NAP_SECONDS_PER_SLOT * self._slots.count(claim))}
-        self._last_method = schedule.take().method
-        return {"order": Order(self._supplier.supply_for(fit.request), *common, fit.key, fit.request)}
+        self._trials[trial] = _Trial(fit, claim, self._clock())
+        if fit is None:
+            return Assignment(claim, idle_seconds=IDLE_SECONDS_PER_SLOT * self._slots.count(claim))
+        self._method = schedule.take().method
+        return Assignment(claim, fit)
 
-    def added(self, trial: Trial) -> None:
-        self._live[trial.trial_id].trial = trial
+    def started(self, trial: str) -> None:
+        self._trials[trial].started = self._clock()
 
-    def replied(self, trial_id: str, reply: Reply) -> bool:
-        """Whether the trial is to go on."""
-        if reply.hardware is None:
-            raise InputError(reply.message)
-        self._deaths.pop("", None)
-        self._session.meet(reply.hardware)
-        schedule, live = self._session.schedule, self._live[trial_id]
-        assert schedule
-        if live.fit is None and not schedule.peek() and self._worth_parking(live.claim, len(self._live) - 1):
+    def replied(self, trial: str, reply: Reply) -> bool:
+        self._workforce.hear(reply)
+        live, schedule = self._trials[trial], self._schedule
+        if live.fit is None and not schedule.peek() and self._worth_keeping_warm(live.claim, len(self._trials) - 1):
             return True
-        del self._live[trial_id]
-        if live.fit is None:
-            return False
+        self._end(trial)
+        if live.fit:
+            self._settle(live.fit, live.claim, reply)
+        return False
+
+    def died(self, trial: str, cause: str) -> None:
+        live = self._end(trial) if trial in self._trials else None
+        if live and live.fit and not self._schedule.collect(live.fit):
+            self._retry(live.fit, live.claim, cause)
+
+    def _settle(self, fit: Fit, claim: Claim, reply: Reply) -> None:
         if reply.outcome == "kept":
-            self._slots.measured(live.fit.method, reply.peak_gpu_bytes, reply.hardware["gpu_bytes"])
-            if not schedule.collect(live.fit):
-                self._retry(live.fit, live.claim, "Its record could not be read back from the run folder.")
+            self._slots.measured(fit.method, reply.peak_gpu_bytes, reply.hardware.gpu_bytes)
+            if not self._schedule.collect(fit):
+                self._retry(fit, claim, "Its record could not be read back from the run folder.")
         elif reply.outcome == "cannot_write":
             raise StudyFailed(
-                f"A fit could not be saved in {self._session.folder.path}: {reply.message}. "
+                f"A fit could not be saved in the run folder: {reply.message}. "
                 "Finished fits are kept: make room, then run the same command."
             )
         elif reply.outcome == "error":
-            schedule.fail(live.fit, reply.message)
-        elif self._slots.enlarge(live.fit.method, live.claim, gpu=True):
-            share = self._slots.claim(live.fit.method).gpus
-            self._session.observer.tell(
-                f"A fit of {live.fit.method} ran out of GPU memory: retrying with {share:g} GPU."
-            )
-            schedule.put_back(live.fit)
+            self._schedule.fail(fit, reply.message)
+        elif self._enlarge(fit, claim, gpu=reply.outcome == "out_of_gpu_memory"):
+            self._schedule.put_back(fit)
+        elif reply.outcome == "out_of_gpu_memory":
+            self._schedule.fail(fit, f"Out of memory with a whole GPU. {LESS_MEMORY}, or use a larger card.")
         else:
-            schedule.fail(live.fit, "Out of memory with a whole GPU. Lower `batch_size`, or use a larger card.")
-        return False
-
-    def died(self, trial_id: str, cause: str) -> None:
-        live, schedule = self._live.pop(trial_id, None), self._session.schedule
-        if live is None:
-            return
-        if live.fit is None:
-            self._deaths[""] += 1
-            if schedule is None and self._deaths[""] >= DEATHS_TO_GIVE_UP * max(1, self._slots.count(live.claim)):
-                raise StudyFailed(f"No worker could be started.\n{cause}")
-        elif schedule and not schedule.collect(live.fit):
-            self._retry(live.fit, live.claim, cause)
+            self._schedule.fail(fit, f"Out of memory with a node to itself. {LESS_MEMORY}, or ask for more memory.")
 
     def _retry(self, fit: Fit, claim: Claim, cause: str) -> None:
-        schedule = self._session.schedule
-        assert schedule
-        self._deaths[fit.key] += 1
-        if self._deaths[fit.key] >= DEATHS_TO_GIVE_UP:
-            summary = f"The fit's worker died {DEATHS_TO_GIVE_UP} times, most likely for want of memory."
-            schedule.fail(fit, summary, detail=cause)
+        deaths, losses = self._deaths[fit.key], self._workforce.node_losses
+        deaths.append(self._clock())
+        # A spot instance that is taken back, or a job's time limit, says nothing about the fit.
+        unexplained = [at for at in deaths if all(abs(at - loss) > NODE_LOSS_SECONDS for loss in losses)]
+        if len(unexplained) >= DEATHS_TO_GIVE_UP or len(deaths) >= NODE_LOSSES_TO_GIVE_UP:
+            self._schedule.fail(fit, "The fit's worker kept dying, most likely for want of memory.", detail=cause)
             return
-        if self._deaths[fit.key] % DEATHS_TO_SUSPECT_MEMORY == 0 and self._slots.enlarge(fit.method, claim, gpu=False):
-            self._session.observer.tell(f"Workers keep dying on {fit.method}: running fewer of its fits at a time.")
-        schedule.put_back(fit)
+        if deaths[-1] in unexplained and len(unexplained) % DEATHS_TO_SUSPECT_MEMORY == 0:
+            self._enlarge(fit, claim, gpu=False)
+        self._schedule.put_back(fit)
 
-    def _worth_parking(self, claim: Claim, others: int) -> bool:
+    def _enlarge(self, fit: Fit, claim: Claim, *, gpu: bool) -> bool:
+        if enlarged := self._slots.enlarge(fit.method, claim, gpu=gpu):
+            what = "ran out of GPU memory" if gpu else "seems to have run out of memory"
+            self._workforce.tell_once(f"A fit of {fit.method} {what}: retrying with {self._slots.claim(fit.method)}.")
+        return enlarged
+
+    def _overdue(self, trial: _Trial) -> str | None:
+        assert trial.fit and trial.started is not None
+        elapsed, expected = self._clock() - trial.started, self._schedule.longest_expected(trial.fit)
+        if elapsed < (UNTIMED_SECONDS if expected is None else OVERDUE_FACTOR * expected + OVERDUE_MARGIN_SECONDS):
+            return None
+        if expected is None:
+            verdict = "and none of that method's fits has finished yet"
+        else:
+            verdict = f"where {duration(expected)} was expected: it may hang"
+        line = f"The fit of {self._schedule.name_of(trial.fit)} has run for {duration(elapsed)}, {verdict}."
+        if not trial.named_overdue:
+            trial.named_overdue = True
+            self._workforce.tell_once(line)
+        return line
+
+    def _next_claim(self) -> Claim:
+        if pending := self._pending():
+            return pending[0].claim
+        fit = self._schedule.peek()
+        return self._slots.claim(fit.method if fit else self._method)
+
+    def _pending(self) -> list[_Trial]:
+        return [trial for trial in self._trials.values() if trial.fit and trial.started is None]
+
+    def _end(self, trial: str) -> _Trial:
+        self._recent_demand()
+        return self._trials.pop(trial)
+
+    def _recent_demand(self) -> int:
+        """The most fits that have lately been under way at once."""
+        now, fits = self._clock(), sum(trial.fit is not None for trial in self._trials.values())
+        while self._demand and self._demand[-1][1] <= fits:
+            self._demand.pop()
+        self._demand.append((now, fits))
+        while now - self._demand[0][0] > KEEP_WARM_SECONDS:
+            self._demand.popleft()
+        return self._demand[0][1]
+
+    def _worth_keeping_warm(self, claim: Claim, others: int) -> bool:
         """Tune drops idle workers, and a new one has to import torch: keep them while work may yet come."""
-        now, schedule = time.monotonic(), self._session.schedule
-        if any(live.fit and live.pending and now - live.since > STARVED_SECONDS for live in self._live.values()):
+        if any(self._clock() - trial.assigned > STARVED_SECONDS for trial in self._pending()):
             return False
-        fits_left = schedule.fits_left if schedule else self._session.fits_planned
-        return others < min(max(self._slots.count(claim), 1), fits_left)
-
-    def _look(self) -> None:
-        if time.monotonic() - self._looked < LOOK_SECONDS:
-            return
-        self._looked = time.monotonic()
-        self._slots.see(cluster.live_nodes(), cluster.launchable_nodes() if self._joined else [])
-        self._session.tick(self._slots.count(self._slots.claim(self._last_method)) if self._slots.settled else 0)
-
-    def _tuner(self, scratch: Path) -> tune.Tuner:
-        return tune.Tuner(
-            FitTrial,
-            tune_config=tune.TuneConfig(
-                search_alg=_Searcher(self),
-                scheduler=_Scheduler(self),
-                num_samples=-1,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                name=scratch.name,
-                storage_path=str(scratch / "tune"),
-                verbose=0,
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            ),
-        )
-
-
-class _Adapter:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        super().__init__()
-        self._dispatcher = dispatcher
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Tune pickles its configuration for a restore that we never ask for.
-        return {}
-
-
-@contextmanager
-def _past_tune() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise _Over from error
-
-
-class _Searcher(_Adapter, tune.search.Searcher):
-    @_past_tune()
-    def suggest(self, trial_id: str) -> dict[str, Order] | None:
-        return self._dispatcher.suggest(trial_id)
-
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        pass
-
-
-class _Scheduler(_Adapter, FIFOScheduler):
-    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self._dispatcher.added(trial)
-
-    @_past_tune()
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self._dispatcher.replied(trial.trial_id, result["reply"])
-        return str(TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP)
-
-    @_past_tune()
-    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        self._dispatcher.died(trial.trial_id, str(trial.get_error()))
-
-    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        # Tune keeps every trial, and most of one's size is running averages that nothing reads.
-        trial.run_metadata.metric_analysis.clear()
-        trial.run_metadata.metric_n_steps.clear()
-
-    def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials unasked, and its own choice walks through every past trial at each step."""
+        if self._slots.capacity.launchable and others >= self._recent_demand():
+            return False
+        return others < min(self._slots.count(claim), self._schedule.fits_left)

@@ -156,7 +156,7 @@ class Job:
             while True:
                 status = run.poll() if run else None
                 if status == 0:
-                    return status
+                    return 0
                 # Before a failure is believed: at a time limit, the run may lose its Ray before we are signalled.
                 time.sleep(LOOK_SECONDS * (1 if status is None else 3))
                 if not node.alive:

@@ -61,8 +61,11 @@ def ray_node(own_ip: str, token: str, cpus_per_fit: int, head_address: str | Non
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *role, *ports]
         command += [f"--node-ip-address={own_ip}", f"--temp-dir={scratch}", "--include-log-monitor=false"]
         command += _allocation(cpus_per_fit)
-        with child_process(command, env=environment, cwd=scratch, stdout=log, stderr=log) as process:
-            yield Node(process, scratch)
+        try:
+            with child_process(command, env=environment, cwd=scratch, stdout=log, stderr=log) as process:
+                yield Node(process, scratch)
+        finally:
+            _kill_orphans(scratch)
 
 
 def keep_private(parameters: Any, head: bool) -> None:
@@ -113,6 +116,14 @@ def address_towards(head_address: str) -> str:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.connect((host, int(port)))
         return str(probe.getsockname()[0])
+
+
+def _kill_orphans(scratch: Path) -> None:
+    """If `ray start` ended before its processes, they would hold the job's GPU for another minute."""
+    for process in psutil.process_iter(["cwd"]):
+        if (folder := process.info["cwd"]) and Path(folder).is_relative_to(scratch.resolve()):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
 
 
 def _allocation(cpus_per_fit: int) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 LONGEST_SCRATCH_PARENT = 24  # Ray's socket paths must stay under 107 bytes
 DRIVER_BYTES = 2**30  # the command itself, and Ray's own processes
 WORKER_BYTES = 2**29  # a worker that has imported torch, and trains the smallest of networks
+CONNECT_SECONDS = 15
 SLURM_GPU_GRANTS = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 
 # Ray reads these as it is imported.
@@ -128,11 +130,14 @@ def _start_private(scratch: Path, cpus: int) -> None:
 def _join(address: str) -> None:
     import ray
 
-    if "://" in address or address == "local":
+    if "://" in address or not (address == "auto" or address.rpartition(":")[2].isdecimal()):
         raise InputError(f"--address {address}: give `auto` or the head's host:port, and run on a cluster node.")
     try:
+        if address != "auto":  # Ray would go on trying a wrong address for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, OverflowError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"Could not join the Ray cluster at {address}: {error}") from None
 
 

@@ -1,32 +1,34 @@
-"""The Tune trial: one fit, or a parked trial that keeps a warm worker for the next one."""
+"""What runs on a worker: the probe of its hardware, and the Tune trial that trains one fit or idles."""
 
 import os
+import platform
 import time
 import traceback
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import ray
 from ray import tune
 
+from orchestrator.tuning.executor import Outcome, Reply
 from orchestrator.tuning.slots import Claim
 from orchestrator.tuning.supply import Supply
 from orchestrator.versions import mismatch
 from trainables.request import Diverged, FitRequest
 
-Outcome = Literal["parked", "kept", "error", "out_of_memory", "cannot_write", "wrong_version"]
-
 
 @dataclass(frozen=True, repr=False)
 class Order:
+    """An assignment, with all that a worker needs for it."""
+
     supply: Supply
     claim: Claim
     threads: int
     home: str
     key: str = ""
-    request: FitRequest | None = None  # none: parked
-    nap: float = 0.0
+    request: FitRequest | None = None  # none: idle
+    idle_seconds: float = 0.0
 
     def __deepcopy__(self, memo: Any) -> "Order":
         # Tune copies a trial's config several times, and keeps every copy.
@@ -34,11 +36,12 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Reply:
-    outcome: Outcome
-    message: str = ""
-    hardware: dict[str, Any] | None = None
-    peak_gpu_bytes: int = 0
+class WrongVersions:
+    message: str
+
+
+def probe_worker(order: Order) -> Reply | WrongVersions:
+    return _set_up(order) or _reply()
 
 
 class FitTrial(tune.Trainable):
@@ -50,43 +53,28 @@ class FitTrial(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self.reset_config(config)
         self._pixels: np.ndarray | None = None
-        order = self._order
-        self._mismatch = mismatch(order.supply.versions, ray.util.get_node_ip_address())
-        if self._mismatch:
-            return
-        if order.supply.remote_store is None:
-            os.environ["HOME"] = order.home  # a private Ray starts in a scratch home
-        import torch
-
-        from trainables import hardware
-
-        hardware.set_up(order.threads)
-        if torch.cuda.is_available():
-            # So that the fit which outgrows its share is the one to run out of memory, and not its neighbour.
-            torch.cuda.set_per_process_memory_fraction(order.claim.gpus)
+        self._refusal = _set_up(self._order)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         # Left in the config, the order would travel back with every result.
         self._order: Order = self.config.pop("order")
         return True
 
-    def step(self) -> dict[str, Any]:
-        if self._mismatch:
-            return {"reply": Reply("wrong_version", self._mismatch)}
+    def step(self) -> dict[str, Reply | WrongVersions]:
+        if self._refusal:
+            return {"reply": self._refusal}
+        if self._order.request is None:
+            time.sleep(self._order.idle_seconds)
+            return {"reply": _reply()}
         from trainables import hardware
 
-        outcome: Outcome = "parked"
-        message = ""
-        if self._order.request:
+        with hardware.determinism_warnings() as warnings:
             outcome, message = self._fit(self._order.request)
-        else:
-            time.sleep(self._order.nap)
-        return {"reply": Reply(outcome, message, hardware.describe(), hardware.peak_gpu_bytes())}
+        return {"reply": _reply(outcome, message, tuple(warnings))}
 
     def _fit(self, request: FitRequest) -> tuple[Outcome, str]:
         """An exception is a result: Tune would take it for a dead worker, and lose the warm process."""
-        import torch
-
+        from trainables import hardware
         from trainables.fit import run_fit
 
         supply = self._order.supply
@@ -98,15 +86,35 @@ class FitTrial(tune.Trainable):
             result = run_fit(local, self._pixels, store)
         except Diverged:
             result = None
-        except torch.OutOfMemoryError as error:
-            return "out_of_memory", str(error)
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if hardware.is_out_of_gpu_memory(error):
+                return "out_of_gpu_memory", str(error)
+            if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
+                return "out_of_memory", str(error)
             return "error", traceback.format_exc().replace(_file_of(local), _file_of(request))
         try:
             store.keep(self._order.key, result, time.perf_counter() - started)
         except OSError as error:
             return "cannot_write", error.strerror or str(error)
         return "kept", ""
+
+
+def _set_up(order: Order) -> WrongVersions | None:
+    if message := mismatch(order.supply.versions, ray.util.get_node_ip_address()):
+        return WrongVersions(message)
+    if order.supply.remote_store is None:
+        os.environ["HOME"] = order.home  # a private Ray starts in a scratch home
+    from trainables import hardware
+
+    hardware.set_up(order.threads, order.claim.gpus)
+    return None
+
+
+def _reply(outcome: Outcome = "idle", message: str = "", warnings: tuple[str, ...] = ()) -> Reply:
+    from trainables import hardware
+
+    node = ray.get_runtime_context().get_node_id()
+    return Reply(node, platform.node(), hardware.describe(), outcome, message, hardware.peak_gpu_bytes(), warnings)
 
 
 def _file_of(request: FitRequest) -> str:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
 import nestfold
+from nestfold.cli import app
 from tests.cohorts import records, write_volumes
 
 FORMAT_1 = Path(__file__).parent / "1"
@@ -32,6 +34,15 @@ def unpacked(name, folder):
 @pytest.fixture(scope="module", params=METHODS)
 def study(request, tmp_path_factory):
     return unpacked(request.param, tmp_path_factory.mktemp("format") / request.param)
+
+
+def saved_outer_model(run, method, out):
+    """In this process, which has imported torch already."""
+    before = records(run)
+    command = ["finalize", str(run), "--method", method, "--outer", "0", "--out", str(out)]
+    assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+    assert before and records(run) == before, "its fits are found again"
+    return out
 
 
 def assert_predicts(model, study, expected, out):
@@ -63,9 +74,7 @@ def test_a_run_reports_the_values_that_the_release_wrote(study):
 
 
 def test_an_outer_folds_model_is_saved_without_training(study, tmp_path):
-    before = records(study / "run")
-    model = nestfold.finalize(study / "run", tmp_path / "model", method=METHODS[study.name], outer=0)
-    assert before and records(study / "run") == before, "its fits are found again"
+    model = saved_outer_model(study / "run", METHODS[study.name], tmp_path / "model")
     assert_predicts(model, study, study / "outer_0_predictions.csv", tmp_path / "out")
 
 
@@ -78,9 +87,7 @@ def test_a_run_of_crops_opens_whole(tmp_path):
     assert_reports_as_released(run.folder, FORMAT_1 / "run")
     folds = [roc_auc_score(fold["label"] == "ill", fold["p_ill"]) for _, fold in run.predictions.groupby("outer")]
     assert run.summary.set_index("metric")["mean"]["auroc"] == pytest.approx(np.mean(folds))
-    model = nestfold.finalize(run, tmp_path / "model", outer=0)
-    assert records(run.folder).keys() == records(FORMAT_1 / "run").keys(), "its fits are found again"
-    assert (model / "model_card.md").exists()
+    assert (saved_outer_model(run.folder, "net", tmp_path / "model") / "model_card.md").exists()
 
 
 def test_a_model_of_crops_predicts_as_it_did(tmp_path):

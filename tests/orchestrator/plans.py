@@ -1,12 +1,19 @@
 """Studies and cohorts that need no files."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from data_prep.cohort import Cohort
+from orchestrator.fits import FitMaker
+from orchestrator.folds import plan_folds
+from orchestrator.records import FitStore
+from orchestrator.schedule import Schedule
+from orchestrator.search import plan_searches
 from orchestrator.study_file import build_study
+from trainables.request import FitResult
 
 
 def study_of(**sections):
@@ -28,3 +35,21 @@ def samples_of(patients, seed=0, classes="ab", most=3):
 def cohort_of(samples):
     hashes, lesions = list(samples["sample"]), [[] for _ in range(len(samples))]
     return Cohort(Path(), "volume", sorted(set(samples["label"])), "a", samples, hashes, lesions)
+
+
+SAMPLES = samples_of(100)
+
+
+def schedule_of(folder, samples=SAMPLES, **sections):
+    study = study_of(**sections)
+    maker = FitMaker(study, cohort_of(samples), "float32")
+    return Schedule(plan_searches(study, plan_folds(samples, study)), maker, FitStore(folder), print)
+
+
+def played_result(schedule, fit):
+    """Predictions that are best at a learning rate of 1e-3."""
+    rows, labels = np.concatenate(fit.request.held_out), schedule.maker.labels
+    skill = 2 - abs(math.log10(fit.request.settings["lr"]) + 3)
+    noise = np.random.default_rng(fit.request.seed).normal(size=len(labels))[rows]
+    p = 1 / (1 + np.exp(-noise - skill * (labels[rows] == 0)))
+    return FitResult(np.stack([p, 1 - p], 1).astype(np.float32), [])

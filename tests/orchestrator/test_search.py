@@ -14,18 +14,8 @@ from orchestrator.fits import FitMaker
 from orchestrator.folds import plan_folds
 from orchestrator.records import DamagedRecord, FitStore
 from orchestrator.results import result_tables
-from orchestrator.schedule import Schedule
-from orchestrator.search import plan_searches
-from tests.orchestrator.plans import cohort_of, samples_of, study_of
+from tests.orchestrator.plans import SAMPLES, cohort_of, played_result, schedule_of, study_of
 from trainables.request import FitResult
-
-SAMPLES = samples_of(100)
-
-
-def schedule_of(folder, samples=SAMPLES, **sections):
-    study = study_of(**sections)
-    maker = FitMaker(study, cohort_of(samples), "float32")
-    return Schedule(plan_searches(study, plan_folds(samples, study)), maker, FitStore(folder), print)
 
 
 def play(folder, order=0, diverges=lambda request: False, **sections):
@@ -34,11 +24,7 @@ def play(folder, order=0, diverges=lambda request: False, **sections):
         while len(running) <= order and schedule.peek():
             running.append(schedule.take())
         fit = running.pop(generator.randrange(len(running)))
-        rows = np.concatenate(fit.request.held_out)
-        skill = 2 - abs(math.log10(fit.request.settings["lr"]) + 3)
-        noise = np.random.default_rng(fit.request.seed).normal(size=len(SAMPLES))[rows]
-        p = 1 / (1 + np.exp(-noise - skill * (schedule.maker.labels[rows] == 0)))
-        result = None if diverges(fit.request) else FitResult(np.stack([p, 1 - p], 1).astype(np.float32), [])
+        result = None if diverges(fit.request) else played_result(schedule, fit)
         FitStore(folder).keep(fit.key, result, 1.0)
         assert schedule.collect(fit)
         played.append(fit)

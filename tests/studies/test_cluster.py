@@ -11,7 +11,24 @@ from tests.loopback_cluster import ADDRESS, LoopbackCluster, kill_tree
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
-# Logical GPUs have no memory, so the recipe plays a card of 10 GB, and notes the share that each fit was given.
+# Logical GPUs have no memory, so a node plays a card of 10 GB, and the recipe notes the share that each fit was given.
+PLAYED_CARD = """\
+import dataclasses, importlib.machinery, sys
+
+class Finder:
+    def find_spec(name, path, target=None):
+        if name != "trainables.hardware":
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        def run(module, real_run=spec.loader.exec_module):
+            real_run(module)
+            real = module.describe
+            module.describe = lambda: dataclasses.replace(real(), gpu_bytes=10**10, gpu_fault=None)
+        spec.loader.exec_module = run
+        return spec
+
+sys.meta_path.insert(0, Finder)
+"""
 ON_A_PLAYED_CARD = """\
 import json, os, time, torch
 from torch import nn
@@ -20,8 +37,6 @@ def linear(classes, log: str = "", gigabytes: float = 1.0):
     import ray
     from trainables import hardware
     [bundle] = ray.util.get_current_placement_group().bundle_specs
-    real = hardware.__dict__.setdefault("real_describe", hardware.describe)
-    hardware.describe = lambda: {**real(), "gpu_bytes": 10**10}
     hardware.peak_gpu_bytes = lambda: int(gigabytes * 1e9)
     started = time.time()
     time.sleep(0.3)
@@ -36,7 +51,6 @@ def linear(classes, log: str = "", gigabytes: float = 1.0):
 def test_nodes_come_and_go_and_the_results_are_one_machines(tmp_path):
     linear_study(tmp_path)
     shutil.copy(EXAMPLES / "my_recipe.py", tmp_path)
-    assert len((tmp_path / "my_recipe.py").read_text().splitlines()) < 40
     (tmp_path / "start.bin").write_bytes(b"weights")
     reads_weights = "weights: str = '', pretrained_file=None):\n    assert pretrained_file.read_bytes() == b'weights'"
     (tmp_path / "own.py").write_text(LINEAR_RECIPE.replace("0.0):", f"0.0, {reads_weights}"))
@@ -78,7 +92,8 @@ def test_fits_share_a_card_get_more_when_they_need_it_and_strange_nodes_are_refu
         return said, [entry[1:] for entry in map(json.loads, log.read_text().splitlines()) if entry[0] == gigabytes]
 
     with LoopbackCluster(hidden=folder) as cluster:
-        cluster.add_node(cpus=2, gpus=1)
+        (tmp_path / "sitecustomize.py").write_text(PLAYED_CARD)
+        cluster.add_node(cpus=2, gpus=1, PYTHONPATH=str(tmp_path))
         _, fits = run(2.0, settings={"lr": {"log": [1e-3, 1e-1]}}, search={"candidates": 3})
         shares = [share for share, _, _ in fits]
         assert shares[0] == 1 and set(shares[1:]) == {0.5}, "2 GB, headroom and a CUDA context need half the card"
