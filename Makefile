@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hosts check-gpu lint benchmark
+.PHONY: demo test test-quick test-hosts check-gpu lint benchmark
 
 demo: .venv/installed
 	$(BIN)/nestfold demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The unit tests, which start no Ray and train no whole study.
+test-quick: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow" tests/data_prep tests/trainables tests/orchestrator
 
 test-hosts: .venv/installed
 	$(BIN)/pytest -q tests/hosts

@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from data_prep.manifest import read_manifest
-from data_prep.prepare import prepare
+from data_prep.cohort.prepare import prepare
+from data_prep.manifest.samples import read_manifest
 from data_prep.settings import DataSettings
 
 

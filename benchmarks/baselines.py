@@ -21,10 +21,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset, WeightedRandomSampler
 
 from benchmarks.stock_networks import ContrastiveNet, supcon_ce_loss
-from orchestrator.study import Resources
-from orchestrator.tuning.start import ray_session
-from trainables import hardware
-from trainables.kernel_guard import guard_convolutions
+from orchestrator.execution.start import ray_session
+from orchestrator.study.schema import Resources
+from trainables.devices import hardware
+from trainables.kernels.kernel_guard import guard_convolutions
 
 REDUCTION = 3
 STARTUP_TRIALS = 4  # Optuna's default of 10 would leave TPE nothing to do

@@ -26,9 +26,9 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.stock_networks import ContrastiveNet, supcon_ce_loss
-from trainables import hardware
-from trainables.fit import run_fit
-from trainables.request import FitRequest
+from trainables.contract.request import FitRequest
+from trainables.devices import hardware
+from trainables.training.fit import run_fit
 
 SIDES = ("stock", "tuned", "ours")
 HELD_OUT = 2

@@ -21,13 +21,14 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from trainables import hardware, inference
-from trainables.determinism import repeatable
-from trainables.devices import CUDA_CONTEXT_BYTES, gpu_share_for
-from trainables.fit import Fit, run_fit
-from trainables.loop import StageRun
-from trainables.recipe import Stage
-from trainables.request import FitRequest, FitResult, Precision
+from trainables.contract.recipe import Stage
+from trainables.contract.request import FitRequest, FitResult, Precision
+from trainables.devices import hardware
+from trainables.devices.description import CUDA_CONTEXT_BYTES, gpu_share_for
+from trainables.devices.determinism import repeatable
+from trainables.inference import prediction as inference
+from trainables.training.fit import Fit, run_fit
+from trainables.training.loop import StageRun
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "ce": ("contrastive", {"loss": "ce"}),

@@ -18,17 +18,17 @@ import SimpleITK as sitk
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
-from data_prep.alignment import moved
-from data_prep.crops import box_grid, region_crop
-from data_prep.manifest import Source, read_manifest
+from data_prep.cohort.prepare import prepare
+from data_prep.cohort.scans import head_preparer
+from data_prep.cohort.template import Template
+from data_prep.manifest.samples import Source, read_manifest
+from data_prep.manifest.table import write_table
 from data_prep.phantoms.head import in_random_axis_order, random_pose, with_scanner_faults
-from data_prep.prepare import prepare
-from data_prep.registration import Registrar
-from data_prep.scans import head_preparer
+from data_prep.readers.volumes import Volume, read_volume, write_nifti
+from data_prep.registration.alignment import moved
+from data_prep.registration.rigid import Registrar
+from data_prep.sampling.crops import box_grid, region_crop
 from data_prep.settings import DataSettings, Region
-from data_prep.table import write_table
-from data_prep.template import Template
-from data_prep.volumes import Volume, read_volume, write_nifti
 
 PAPER_SHAPE = (173, 319, 319)
 SIZE = 32

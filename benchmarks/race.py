@@ -23,8 +23,8 @@ import pandas as pd
 import psutil
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.design import Design
-from orchestrator.study_file import load_study, write_study
+from orchestrator.commands.design import Design
+from orchestrator.study.reading import load_study, write_study
 
 ROOT = Path(__file__).parents[1]
 SIDES = ("stock", "tuned", "nestfold")

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.report.analysis import analyse
+from orchestrator.evaluation.analysis import analyse
+from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.report.build import report_run
-from orchestrator.report.cases import Results
-from orchestrator.report.saved_run import SavedRun
-from tests.report.synthetic import write_run
+from tests.orchestrator.evaluation.synthetic import write_run
 
 METHODS = ("ce", "ce_augmented", "simclr", "supcon", "supcon_ce")
 FRACTIONS = (0.6, 0.8, 1.0)

@@ -20,35 +20,35 @@ if TYPE_CHECKING:
     from nestfold.api import run as run
     from nestfold.api import score as score
     from orchestrator.errors import StudyFailed as StudyFailed
-    from orchestrator.study import Study as Study
-    from orchestrator.study_file import build_study as build_study
-    from orchestrator.study_file import load_study as load_study
-    from trainables.augmentation import Augmentation as Augmentation
-    from trainables.contract_check import check_recipe as check_recipe
-    from trainables.patches import Patches as Patches
-    from trainables.recipe import Batch as Batch
-    from trainables.recipe import LinearProbe as LinearProbe
-    from trainables.recipe import Network as Network
-    from trainables.recipe import Recipe as Recipe
-    from trainables.recipe import Stage as Stage
-    from trainables.recipe import Task as Task
-    from trainables.recipe import cross_entropy as cross_entropy
-    from trainables.request import RecipeError as RecipeError
-    from trainables.settings import Settings as Settings
-    from trainables.settings import setting as setting
+    from orchestrator.study.reading import build_study as build_study
+    from orchestrator.study.reading import load_study as load_study
+    from orchestrator.study.schema import Study as Study
+    from trainables.contract.augmentation import Augmentation as Augmentation
+    from trainables.contract.patches import Patches as Patches
+    from trainables.contract.recipe import Batch as Batch
+    from trainables.contract.recipe import LinearProbe as LinearProbe
+    from trainables.contract.recipe import Network as Network
+    from trainables.contract.recipe import Recipe as Recipe
+    from trainables.contract.recipe import Stage as Stage
+    from trainables.contract.recipe import Task as Task
+    from trainables.contract.recipe import cross_entropy as cross_entropy
+    from trainables.contract.request import RecipeError as RecipeError
+    from trainables.contract.settings import Settings as Settings
+    from trainables.contract.settings import setting as setting
+    from trainables.training.contract_check import check_recipe as check_recipe
 
 _HOMES = {
     "data_prep.errors": ("InputError",),
     "nestfold.api": ("Run", "check", "finalize", "open_run", "predict", "run", "score"),
     "orchestrator.errors": ("StudyFailed",),
-    "orchestrator.study": ("Study",),
-    "orchestrator.study_file": ("build_study", "load_study"),
-    "trainables.augmentation": ("Augmentation",),
-    "trainables.contract_check": ("check_recipe",),
-    "trainables.patches": ("Patches",),
-    "trainables.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
-    "trainables.request": ("RecipeError",),
-    "trainables.settings": ("Settings", "setting"),
+    "orchestrator.study.schema": ("Study",),
+    "orchestrator.study.reading": ("build_study", "load_study"),
+    "trainables.contract.augmentation": ("Augmentation",),
+    "trainables.training.contract_check": ("check_recipe",),
+    "trainables.contract.patches": ("Patches",),
+    "trainables.contract.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
+    "trainables.contract.request": ("RecipeError",),
+    "trainables.contract.settings": ("Settings", "setting"),
 }
 
 

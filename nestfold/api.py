@@ -12,10 +12,10 @@ import pandas as pd
 from data_prep.errors import InputError
 from nestfold.child import call_in_child
 from nestfold.display import Display
-from orchestrator.run_folder import RunFolder
-from orchestrator.study import Study
-from orchestrator.study_file import load_study
-from trainables.request import RecipeError
+from orchestrator.storage.run_folder import RunFolder
+from orchestrator.study.reading import load_study
+from orchestrator.study.schema import Study
+from trainables.contract.request import RecipeError
 
 if TYPE_CHECKING:
     from orchestrator.report.build import Report
@@ -102,7 +102,7 @@ def predict(
     columns: dict[str, str] | None = None,
 ) -> pd.DataFrame:
     """Predict raw files with a saved model. With labels, `out` also gets a validation's tables and report."""
-    from orchestrator import predicting
+    from orchestrator.commands import predict as predicting
 
     paths, named = (Path(model), Path(manifest), Path(out)), str(recipe) if recipe else None
     with Display() as display, _one_kind_of_mistake():

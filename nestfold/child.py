@@ -12,7 +12,7 @@ from data_prep.errors import InputError
 from nestfold.display import Display
 from nestfold.exits import exit_status
 from orchestrator.errors import StudyFailed
-from orchestrator.study_file import build_study
+from orchestrator.study.reading import build_study
 
 
 def call_in_child(command: str, **arguments: Any) -> str:
@@ -46,15 +46,15 @@ def _serve(exchange: Path) -> None:
     arguments |= {name: Path(arguments[name]) for name in ("run", "out") if name in arguments}
     with Display() as display:
         if command == "finalize":
-            from orchestrator.finalizing import finalize
+            from orchestrator.commands.finalize import finalize
 
             finalize(observer=display, **arguments)
         elif command == "run":
-            from orchestrator.running import run_study
+            from orchestrator.commands.run import run_study
 
             run_study(build_study(arguments.pop("study")), observer=display, **arguments)
         else:
-            from orchestrator.checking import check_study
+            from orchestrator.commands.check import check_study
 
             lines = check_study(build_study(arguments.pop("study")), display, **arguments)
             exchange.write_text("\n".join(lines), encoding="utf-8")

@@ -37,9 +37,9 @@ def demo(
 ) -> None:
     """Make synthetic cohorts, run a whole study on each, and write their reports."""
     from nestfold.display import Display, print_report
-    from orchestrator.demos import DEMOS, write_demo
-    from orchestrator.running import run_study
-    from orchestrator.study_file import load_study
+    from orchestrator.commands.demo import DEMOS, write_demo
+    from orchestrator.commands.run import run_study
+    from orchestrator.study.reading import load_study
 
     for name in [only.value] if only else DEMOS:
         print(f"\nThe synthetic {name} cohort, in {out / name}", flush=True)
@@ -57,7 +57,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a study file to edit, and a manifest too for a folder of class folders."""
-    from orchestrator.starting import start_study
+    from orchestrator.commands.init import start_study
 
     steps = [*start_study(source, out, patient_pattern), f"run `nestfold check {out}`"]
     print(f"Wrote {out}. Next:", *steps, sep="\n  - ")
@@ -66,11 +66,11 @@ def init(
 @app.command()
 def check(study_file: StudyFile, workers: Workers = None) -> None:
     """Validate and audit a study, and print its plan and its cost."""
-    from orchestrator.study_file import load_study
+    from orchestrator.study.reading import load_study
 
     study = load_study(study_file)
     from nestfold.display import Display
-    from orchestrator.checking import check_study
+    from orchestrator.commands.check import check_study
 
     with Display() as display:
         for line in check_study(study, display, workers):
@@ -87,13 +87,13 @@ def prepare(
     ] = None,
 ) -> None:
     """Prepare the samples, the folds and the QC page, and train nothing."""
-    from orchestrator.study_file import load_study
+    from orchestrator.study.reading import load_study
 
     study = load_study(study_file)
-    from data_prep.cohort import QC_FILE
-    from data_prep.export import export_samples
+    from data_prep.cohort.export import export_samples
+    from data_prep.cohort.prepared import QC_FILE
     from nestfold.display import Display
-    from orchestrator.running import prepare_run
+    from orchestrator.commands.run import prepare_run
 
     with Display() as display:
         cohort = prepare_run(study, out, display, workers)
@@ -107,11 +107,11 @@ def prepare(
 @app.command()
 def run(study_file: StudyFile, out: Out, workers: Workers = None, address: Address = None) -> None:
     """Prepare, run or resume a study, and write its report."""
-    from orchestrator.study_file import load_study
+    from orchestrator.study.reading import load_study
 
     study = load_study(study_file)
     from nestfold.display import Display, print_report
-    from orchestrator.running import run_study
+    from orchestrator.commands.run import run_study
 
     with Display() as display:
         report = run_study(study, out, display, workers, address)
@@ -128,7 +128,7 @@ def join(
 ) -> None:
     """Work on a study as one of many cluster jobs that share its run folder."""
     from nestfold.display import Display
-    from orchestrator.tuning.joining import Job
+    from orchestrator.commands.join import Job
 
     run_command = [sys.executable, "-P", "-m", "nestfold", "run", f"--out={out}", str(study_file.absolute())]
     with Display() as display:
@@ -139,7 +139,7 @@ def join(
 @app.command()
 def status(run: RunPath) -> None:
     """Say how far a run has come. Exits with 0 only if it is complete."""
-    from orchestrator.run_folder import RunFolder
+    from orchestrator.storage.run_folder import RunFolder
 
     complete, line = RunFolder(run).status()
     print(line)
@@ -152,7 +152,7 @@ def report(
     images: Annotated[bool, typer.Option("--images", help="Put patients' pictures into report.html.")] = False,
 ) -> None:
     """Write a run's tables, figures and report from its saved files. Exits with 1 if the run is unfinished."""
-    from orchestrator.run_folder import RunFolder
+    from orchestrator.storage.run_folder import RunFolder
 
     complete = RunFolder(run).state()["complete"]
     from nestfold.display import print_report
@@ -205,7 +205,7 @@ def finalize(
 ) -> None:
     """Search once more over all patients, train the final model, and save it."""
     from nestfold.display import Display
-    from orchestrator import finalizing
+    from orchestrator.commands import finalize as finalizing
 
     with Display() as display:
         finalizing.finalize(
@@ -225,7 +225,7 @@ def predict(
 ) -> None:
     """Predict raw scans or images with a saved model. With labels, this is an external validation."""
     from nestfold.display import Display, print_report
-    from orchestrator import predicting
+    from orchestrator.commands import predict as predicting
 
     columns = {role: header for role, _, header in (pair.partition("=") for pair in column or [])}
     with Display() as display:
@@ -241,7 +241,7 @@ def check_recipe(
     shape: Annotated[str, typer.Option(help="A sample's channels and edges, as 3,64,64 for images.")] = "1,16,16,16",
 ) -> None:
     """Check that your own recipe keeps the contract that a study relies on."""
-    from trainables import contract_check
+    from trainables.training import contract_check
 
     if not all(edge.strip().isdecimal() for edge in shape.split(",")):
         raise typer.BadParameter(f"expected numbers and commas, found {shape}", param_hint="--shape")

@@ -27,7 +27,7 @@ def exit_status(command: Callable[[], object], say: Callable[[str], object] | No
         say(f"{error.filename or 'A file could not be read or written'}: {error.strerror or error}.{mend}")
         return 2 if error.errno in BAD_PATH else 1
     except Exception as error:
-        from trainables.request import RecipeError
+        from trainables.contract.request import RecipeError
 
         if not isinstance(error, InputError | RecipeError):
             raise

@@ -1,1 +1,1 @@
-"""Study files, fold plans, the search, Ray Tune and the run folder."""
+"""A study from its file to its report."""

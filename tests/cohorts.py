@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from orchestrator.study_file import write_study
+from orchestrator.study.reading import write_study
 
 NESTFOLD = str(Path(sys.executable).with_name("nestfold"))
 # Ray lowers its workers' priority, which starves them beside other tests.

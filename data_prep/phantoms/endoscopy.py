@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from data_prep.marks import BOX_ROLES, MARK_ROLES, POINT_ROLES
-from data_prep.table import write_table
+from data_prep.manifest.marks import BOX_ROLES, MARK_ROLES, POINT_ROLES
+from data_prep.manifest.table import write_table
 
 SIZE = 96
 CLASSES = ("normal", "polyp", "papilloma")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.manifest.table import write_table
 from data_prep.phantoms import head
 from data_prep.phantoms.head import AIR, SIDES, SINUS_CENTRE, SINUS_RADII, Blob
-from data_prep.table import write_table
-from data_prep.volumes import Volume, write_nifti
+from data_prep.readers.volumes import Volume, write_nifti
 
 SPACING = 3.0
 MUCOSA = 0.8

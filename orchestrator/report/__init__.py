@@ -1,1 +1,1 @@
-"""Statistics, tables and figures, from saved files only."""
+"""From numbers to tables, figures, pages and exports."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from orchestrator.report.cases import Results
-from orchestrator.report.saved_run import SavedRun
+from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.report.selection import ranges_of, setting_text
 from orchestrator.report.table import counted, listed, metric_name, percent
 

@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 
 from data_prep.errors import InputError
+from orchestrator.evaluation.cases import Arm, Cases, Results
+from orchestrator.evaluation.decision import apply_decision
+from orchestrator.evaluation.predictions_file import ONE_ROW_NOTE, read_predictions
+from orchestrator.evaluation.readers import read_answers
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.hashing import file_digest
 from orchestrator.report.account import run_account, scored_account
-from orchestrator.report.cases import Arm, Cases, Results
-from orchestrator.report.decision import apply_decision
 from orchestrator.report.output import PAGE, Output, Report, fingerprint
-from orchestrator.report.predictions_file import ONE_ROW_NOTE, read_predictions
-from orchestrator.report.readers import read_answers
-from orchestrator.report.saved_run import SavedRun
-from orchestrator.report.settings import ReportSettings
+from orchestrator.study.report_settings import ReportSettings
 
 __all__ = ["Report", "report_run", "score_external", "score_file"]
 

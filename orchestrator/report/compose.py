@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from orchestrator.evaluation.analysis import analyse, marked_unfinished
+from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.report.account import Account
-from orchestrator.report.analysis import analyse, marked_unfinished
 from orchestrator.report.canvas import Gallery
-from orchestrator.report.cases import Results
 from orchestrator.report.exports import exported
 from orchestrator.report.figures import draw_results
 from orchestrator.report.gradcam import Maps, lesion_table
 from orchestrator.report.output import PAGE
 from orchestrator.report.page import gradcam_page, report_page
-from orchestrator.report.saved_run import SavedRun
 from orchestrator.report.selection import chosen_settings_table
 from orchestrator.report.table import printable
 from orchestrator.report.training_figures import draw_training

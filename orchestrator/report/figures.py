@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from orchestrator.report import calibration
+from orchestrator.evaluation import calibration
+from orchestrator.evaluation.cases import Arm, Cases, Results
+from orchestrator.evaluation.comparisons import efficiency_metrics
+from orchestrator.evaluation.metrics import confusion_matrix, operating_points
+from orchestrator.evaluation.performance import Scores, at_fraction
+from orchestrator.evaluation.reader_study import Panel, panels
 from orchestrator.report.canvas import GUIDE, Gallery, legend, look, marks, slug, wrapped
-from orchestrator.report.cases import Arm, Cases, Results
-from orchestrator.report.comparisons import efficiency_metrics
-from orchestrator.report.metrics import confusion_matrix, operating_points
-from orchestrator.report.performance import Scores, at_fraction
-from orchestrator.report.reader_study import Panel, panels
 from orchestrator.report.table import heading, metric_name, number
 
 GRID = np.linspace(0, 1, 201)

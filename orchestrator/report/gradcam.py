@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib import colormaps
 from PIL import Image
 
-from data_prep.cohort import Cohort
-from orchestrator.report.cases import Arm, Cases, Results, probabilities_of
-from orchestrator.report.resampling import Bootstrap
-from orchestrator.report.saved_run import SavedRun
+from data_prep.cohort.prepared import Cohort
+from orchestrator.evaluation.cases import Arm, Cases, Results, probabilities_of
+from orchestrator.evaluation.resampling import Bootstrap
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.report.table import Row, Table, estimate_cell, number, show
 
 CASES_SHOWN = 2  # for each class, of the right and of the wrong ones

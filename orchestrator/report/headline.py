@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from orchestrator.report.cases import Arm, Results
-from orchestrator.report.performance import Scores
-from orchestrator.report.resampling import Estimate
+from orchestrator.evaluation.cases import Arm, Results
+from orchestrator.evaluation.performance import Scores
+from orchestrator.evaluation.resampling import Estimate
 from orchestrator.report.table import counted, metric_name, number, p_value, percent, span
 
 ALPHA = 0.05

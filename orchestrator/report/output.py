@@ -13,6 +13,7 @@ from data_prep.errors import InputError, listing
 from data_prep.files import whole_file
 from orchestrator.hashing import digest, file_digest
 
+CODE_SUFFIXES = (".py", ".j2", ".css")
 INDEX = ".nestfold-report.json"
 PAGE = "report.html"
 
@@ -26,8 +27,9 @@ class Report:
 
 
 def fingerprint(inputs: Iterable[Path], *options: Any) -> str:
-    """Changes with the inputs' content, the options or the code of this package."""
-    code = sorted(file for file in Path(__file__).parent.iterdir() if file.is_file())
+    """Changes with the inputs' content, the options or the code that turns them into a report."""
+    packages = [Path(__file__).parents[2] / name for name in ("orchestrator", "trainables", "data_prep")]
+    code = sorted(file for package in packages for file in package.rglob("*") if file.suffix in CODE_SUFFIXES)
     return digest([file_digest(file) if file.is_file() else None for file in (*inputs, *code)], options)
 
 

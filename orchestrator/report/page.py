@@ -10,9 +10,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from orchestrator.evaluation.cases import Results
 from orchestrator.report.account import Account
 from orchestrator.report.canvas import Picture
-from orchestrator.report.cases import Results
 from orchestrator.report.gradcam import Overlay
 from orchestrator.report.table import Table, printable
 

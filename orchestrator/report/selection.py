@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.performance import Scores
+from orchestrator.evaluation.saved_run import SEARCH, SavedRun
 from orchestrator.hashing import digest
-from orchestrator.report.cases import Results
-from orchestrator.report.performance import Scores
-from orchestrator.report.saved_run import SEARCH, SavedRun
 from orchestrator.report.table import Row, Table, metric_name, number, show
 
 Range = tuple[str, list[Any]]

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from orchestrator.evaluation.cases import Arm, Results
+from orchestrator.evaluation.performance import at_fraction
+from orchestrator.evaluation.saved_run import SavedRun
 from orchestrator.report.canvas import Gallery, legend, look, marks, slug, wrapped
-from orchestrator.report.cases import Arm, Results
 from orchestrator.report.figures import arm_name
-from orchestrator.report.performance import at_fraction
-from orchestrator.report.saved_run import SavedRun
 from orchestrator.report.selection import Range, at_edge, ranges_of, setting_text
 from orchestrator.report.table import metric_name
 from orchestrator.report.tsne import tsne

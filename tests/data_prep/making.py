@@ -6,10 +6,10 @@ import pydicom
 from PIL import Image
 from scipy import ndimage
 
-from data_prep.manifest import read_manifest
-from data_prep.prepare import prepare
+from data_prep.cohort.prepare import prepare
+from data_prep.manifest.samples import read_manifest
+from data_prep.manifest.table import write_table
 from data_prep.settings import DataSettings
-from data_prep.table import write_table
 
 AFFINE = np.array([[2.0, 0, 0, -10], [0, 1.5, 0, 4], [0, 0, 3, 7], [0, 0, 0, 1]])
 

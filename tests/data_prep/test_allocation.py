@@ -16,10 +16,12 @@ import pytest
 import SimpleITK as sitk
 from threadpoolctl import threadpool_info
 
-from data_prep import allocation, crops, memory_budget, scans
+from data_prep import allocation, memory_budget
 from data_prep.allocation import spare_memory, usable_cores, usable_memory
+from data_prep.cohort import scans
 from data_prep.errors import InputError
-from data_prep.manifest import read_manifest
+from data_prep.manifest.samples import read_manifest
+from data_prep.sampling import crops
 from tests.data_prep.making import AFFINE, crop_rows, picture, prepared, save_dicom, save_nifti, settings_for, voxels
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
@@ -179,7 +181,10 @@ def test_running_out_of_memory_names_the_scan_and_the_mend(tmp_path, name, fores
     )
     said = python(f"""
 import pathlib, resource, psutil, SimpleITK
-from data_prep import crops, errors, images, memory_budget
+from data_prep.sampling import crops
+from data_prep import errors
+from data_prep.readers import images
+from data_prep import memory_budget
 from tests.data_prep.making import prepared
 
 def limited():

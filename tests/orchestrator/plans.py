@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_prep.cohort import Cohort
-from orchestrator.fits import FitMaker
-from orchestrator.folds import plan_folds
-from orchestrator.records import FitStore
-from orchestrator.schedule import Schedule
-from orchestrator.search import plan_searches
-from orchestrator.study_file import build_study
-from trainables.request import FitResult
+from data_prep.cohort.prepared import Cohort
+from orchestrator.search.fits import FitMaker
+from orchestrator.search.folds import plan_folds
+from orchestrator.search.halving import plan_searches
+from orchestrator.search.schedule import Schedule
+from orchestrator.storage.records import FitStore
+from orchestrator.study.reading import build_study
+from trainables.contract.request import FitResult
 
 
 def study_of(**sections):

@@ -9,6 +9,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.clusters.loopback_cluster import isolated_network
 from tests.cohorts import (
     ENV,
     LINEAR_RECIPE,
@@ -21,7 +22,6 @@ from tests.cohorts import (
     table,
     wait_for,
 )
-from tests.loopback_cluster import isolated_network
 
 
 def test_a_live_run_is_private_refuses_a_second_and_leaves_nothing_on_ctrl_c(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from orchestrator.study_file import build_study
+from orchestrator.study.reading import build_study
 from tests.cohorts import ENV, write_volumes
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import nestfold as api
 from data_prep.phantoms import write_sinus_cohort
-from orchestrator.study_file import write_study
+from orchestrator.study.reading import write_study
 from tests.cohorts import TINY_RESNET, linear_study, nestfold, records, table, write_volumes
 
 

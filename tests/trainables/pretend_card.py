@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map
 
-from trainables import gpu_faults, hardware
+from trainables.devices import gpu_faults, hardware
 
 aten = torch.ops.aten
 META = torch.device("meta")

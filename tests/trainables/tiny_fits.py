@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import HealthCheck, settings
 
-from trainables.request import FitRequest
+from trainables.contract.request import FitRequest
 
 quick = settings(
     derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)

@@ -1,0 +1,1 @@
+"""Preparing every sample of a cohort, and keeping them in a folder and a cache."""

@@ -1,0 +1,1 @@
+"""Reading scans and images, one module for each family of formats."""

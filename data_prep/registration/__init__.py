@@ -1,0 +1,1 @@
+"""Aligning a scan with a template."""

@@ -1,0 +1,1 @@
+"""From a scan's pixels to a sample's."""

@@ -1,0 +1,65 @@
+"""`demo`: synthetic cohorts, and small studies of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import InputError
+from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
+from orchestrator.study.reading import write_study
+
+MARK = "nestfold demo"  # how a second demo knows its own study file
+NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
+
+_SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 12, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
+_ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
+
+
+@dataclass(frozen=True)
+class Demo:
+    write_cohort: Callable[[Path, int, int], dict[str, Any]]
+    patients: int
+    sections: dict[str, Any]
+
+
+DEMOS = {
+    "mri": Demo(
+        write_sinus_cohort,
+        80,
+        {
+            "folds": {"outer": 4},
+            "label_fractions": [0.6, 1.0],
+            "search": {"candidates": 4},
+            "methods": {
+                "cross_entropy": {**_SINUS, "loss": "ce"},
+                "supcon_ce": {**_SINUS, "loss": "supcon+ce", "temperature": {"log": [0.05, 0.5]}},
+            },
+        },
+    ),
+    "endoscopy": Demo(
+        write_endoscopy_cohort,
+        60,
+        {
+            "folds": {"outer": 3},
+            "methods": {
+                "whole_images": {**_ENDOSCOPY, "patch_epochs": 0, "epochs": 8, "finetune": "all"},
+                "curriculum": {**_ENDOSCOPY, "patch_size": 48, "patch_epochs": 6, "epochs": 4, "finetune": "head"},
+            },
+        },
+    ),
+}
+
+
+def write_demo(name: str, folder: Path) -> Path:
+    """The demo's study file, written with its cohort unless it is there from last time."""
+    study_file, cohort = folder / "study.yaml", folder / "cohort"
+    if study_file.exists():
+        if MARK not in study_file.read_text(encoding="utf-8", errors="replace"):
+            raise InputError(f"{study_file} is not the demo's. Choose another --out.")
+        return study_file
+    demo = DEMOS[name]
+    data = demo.write_cohort(cohort, demo.patients, 0)
+    data |= {key: f"cohort/{data[key]}" for key in ("manifest", "template") if key in data}
+    write_study({"note": NOTE, "data": data, **demo.sections}, study_file)
+    return study_file

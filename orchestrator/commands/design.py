@@ -1,0 +1,48 @@
+"""A study set against its manifest: all that can be checked and planned before any pixel is read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_prep.cohort.prepare import prepare
+from data_prep.cohort.prepared import Cohort
+from data_prep.errors import InputError
+from data_prep.manifest.samples import Manifest, read_manifest
+from orchestrator.evaluation.subgroups import check_subgroups
+from orchestrator.observer import Observer
+from orchestrator.search.folds import FoldPlan, plan_folds
+from orchestrator.search.halving import SearchPlan, plan_searches
+from orchestrator.study.methods import corners_of
+from orchestrator.study.schema import Study
+from trainables.contract.request import RecipeError
+from trainables.recipes import catalogue
+
+
+@dataclass(frozen=True)
+class Design:
+    study: Study
+    manifest: Manifest
+    folds: list[FoldPlan]
+    searches: list[SearchPlan]
+
+    @classmethod
+    def of(cls, study: Study) -> "Design":
+        manifest = read_manifest(study.data)
+        check_subgroups(study.report.subgroups, list(manifest.samples.columns))
+        if study.report.readers:
+            from orchestrator.evaluation.readers import check_readers
+
+            check_readers(study.report.readers, manifest.samples, manifest.classes)
+        folds = plan_folds(manifest.samples, study)
+        return cls(study, manifest, folds, plan_searches(study, folds))
+
+    def prepare(self, folder: Path, observer: Observer, workers: int | None = None) -> Cohort:
+        return prepare(self.manifest, self.study.data, folder, workers=workers, progress=observer.preparing)
+
+    def check_recipes(self, cohort: Cohort) -> None:
+        shape = cohort.pixels.shape[1:]
+        for name, method in self.study.methods.items():
+            try:
+                for settings in corners_of(method):
+                    catalogue.check_data(method["recipe"], settings, shape)
+            except RecipeError as error:
+                raise InputError(f"methods.{name}: {error}") from None

@@ -1,0 +1,1 @@
+"""From predictions to numbers: metrics, intervals, comparisons and calibration."""

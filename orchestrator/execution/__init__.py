@@ -1,0 +1,1 @@
+"""Running fits as Ray Tune trials. All that knows Ray is here."""

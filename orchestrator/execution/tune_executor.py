@@ -1,0 +1,188 @@
+"""The executor on Ray Tune: one Tuner for the whole study, and one trial a fit."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.execution.class_cache import DEFAULT_ENV_VARS
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+
+from data_prep.errors import InputError
+from orchestrator.errors import StudyFailed
+from orchestrator.execution.cluster import Cluster
+from orchestrator.execution.executor import Assignment, Reply, Work
+from orchestrator.execution.slots import Capacity, Claim
+from orchestrator.execution.supply import Supplier
+from orchestrator.execution.worker import FitTrial, Order, WrongVersions, probe_worker
+
+SURVEY_SECONDS = 1.0
+PROBE_RETRIES = 8
+
+
+class _Over(BaseException):
+    """Leaves Tune's loop at once, with any error as its cause.
+
+    Tune would take an ordinary exception for a trial's failure, and its closing snapshot is slow and never read.
+    """
+
+
+class TuneExecutor:
+    def __init__(self, run: Path, pixels_file: Path, threads: int, scratch: Path, *, joined: bool) -> None:
+        self._threads, self._scratch = threads, scratch
+        self._cluster = Cluster(joined=joined)
+        self._supplier = Supplier(run, pixels_file, cluster=joined)
+        self._probes: dict[Claim, list[Any]] = {}
+
+    def capacity(self) -> Capacity:
+        return self._cluster.capacity()
+
+    def probe(self, claim: Claim, workers: int) -> Reply | None:
+        if claim not in self._probes:
+            # With a trial's own environment, Ray hands these workers on to the trials, torch imported.
+            task = ray.remote(probe_worker).options(
+                num_cpus=claim.cpus,
+                num_gpus=claim.gpus,
+                max_retries=PROBE_RETRIES,
+                runtime_env={"env_vars": DEFAULT_ENV_VARS},
+            )
+            # It ends a worker that has held a GPU, so there one is enough.
+            order = self.order_for(Assignment(claim))
+            self._probes[claim] = [task.remote(order) for _ in range(1 if claim.gpus else workers)]
+        ready, _ = ray.wait(self._probes[claim], timeout=SURVEY_SECONDS)
+        try:
+            return _vetted(ray.get(ready[0])) if ready else None
+        except ray.exceptions.RayError as error:
+            raise StudyFailed(f"No worker could be started.\n{error}") from None
+
+    def run(self, work: Work) -> None:
+        bridge = _Bridge(self, work)
+        while True:
+            try:
+                self._tuner(bridge).fit()
+            except _Over as over:
+                if over.__cause__:
+                    raise over.__cause__ from None
+                return
+            except RuntimeError as error:
+                # Tune itself gives up on some deaths, such as a worker ended by Ray's memory monitor.
+                if not isinstance(error.__cause__, ray.exceptions.RayError):
+                    raise
+                for trial in list(bridge.live):
+                    bridge.died(trial, str(error.__cause__))
+
+    def order_for(self, assignment: Assignment) -> Order:
+        common = (assignment.claim, self._threads, str(Path.home()))
+        if fit := assignment.fit:
+            return Order(self._supplier.supply_for(fit.request), *common, fit.key, fit.request)
+        return Order(self._supplier.supply, *common, idle_seconds=assignment.idle_seconds)
+
+    def _tuner(self, bridge: "_Bridge") -> tune.Tuner:
+        return tune.Tuner(
+            FitTrial,
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(bridge),
+                scheduler=_Scheduler(bridge),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=self._scratch.name,
+                storage_path=str(self._scratch / "tune"),
+                verbose=0,
+                callbacks=[_Starts(bridge)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+
+
+class _Bridge:
+    """What Tune's searcher, scheduler and callback share."""
+
+    def __init__(self, executor: TuneExecutor, work: Work) -> None:
+        self._executor, self.work = executor, work
+        self.live: set[str] = set()
+        self._next_survey = 0.0
+
+    def suggest(self, trial: str) -> dict[str, Order] | None:
+        if self.work.over:
+            raise _Over
+        if time.monotonic() >= self._next_survey:
+            self._next_survey = time.monotonic() + SURVEY_SECONDS
+            self.work.survey(self._executor.capacity())
+        if assignment := self.work.assign(trial):
+            self.live.add(trial)
+            return {"order": self._executor.order_for(assignment)}
+        return None
+
+    def replied(self, trial: str, reply: Reply | WrongVersions) -> bool:
+        if not (repeats := self.work.replied(trial, _vetted(reply))):
+            self.live.discard(trial)
+        return repeats
+
+    def died(self, trial: str, cause: str) -> None:
+        self.live.discard(trial)
+        self.work.died(trial, cause)
+
+
+def _vetted(reply: Reply | WrongVersions) -> Reply:
+    if isinstance(reply, WrongVersions):
+        raise InputError(reply.message)
+    return reply
+
+
+class _Adapter:
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Tune pickles its configuration for a restore that we never ask for.
+        return {}
+
+
+@contextmanager
+def _past_tune() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Over from error
+
+
+class _Searcher(_Adapter, tune.search.Searcher):
+    @_past_tune()
+    def suggest(self, trial_id: str) -> dict[str, Order] | None:
+        return self._bridge.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+
+class _Starts(_Adapter, tune.Callback):
+    @_past_tune()
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._bridge.work.started(trial.trial_id)
+
+
+class _Scheduler(_Adapter, FIFOScheduler):
+    @_past_tune()
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        repeats = self._bridge.replied(trial.trial_id, result["reply"])
+        return str(TrialScheduler.CONTINUE if repeats else TrialScheduler.STOP)
+
+    @_past_tune()
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        self._bridge.died(trial.trial_id, str(trial.get_error()))
+
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        # Tune keeps every trial, and most of one's size is running averages that nothing reads.
+        trial.run_metadata.metric_analysis.clear()
+        trial.run_metadata.metric_n_steps.clear()
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials unasked, and its own choice walks through every past trial at each step."""

@@ -1,0 +1,88 @@
+"""The workers as the user hears of them: which devices they have, and what a study is waiting for."""
+
+import time
+from collections.abc import Callable
+
+from orchestrator.errors import StudyFailed
+from orchestrator.execution.executor import Executor, Reply
+from orchestrator.execution.slots import Capacity, Claim, Slots
+from orchestrator.progress import Progress, counted, duration
+from orchestrator.study.schema import Resources
+from trainables.devices.description import Hardware
+
+START_UP_SECONDS = 30  # a worker that takes longer is worth a word
+
+
+class Workforce:
+    def __init__(
+        self,
+        resources: Resources,
+        workers: int | None,
+        tell: Callable[[str], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.slots, self.clock = Slots(resources, workers), clock
+        self.devices: list[str] = []
+        self.node_losses: list[float] = []  # by the clock
+        self._tell, self._patience = tell, 60 * resources.wait_minutes
+        self._told: set[str] = set()
+        self._last_busy = self._last_node = clock()
+
+    def learn_hardware(self, executor: Executor, fits: int, report: Callable[[Progress], None]) -> Hardware:
+        """Wait for a first worker, which on an autoscaler also starts the first node."""
+        while True:
+            self.see(executor.capacity())
+            claim = self.slots.claim()
+            slots = self.slots.count(claim)
+            report(Progress(nodes=len(self.slots.capacity.nodes), slots=slots, waiting=self.waiting_for(claim)))
+            if reply := executor.probe(claim, min(max(slots, 1), fits)):
+                self.see(executor.capacity())
+                self.hear(reply)
+                # A node that has just come may have a GPU, which a claim of CPUs alone did not look at.
+                if self.slots.claim().gpus <= claim.gpus:
+                    return reply.hardware
+
+    def see(self, capacity: Capacity) -> None:
+        if self.slots.capacity.nodes.keys() - capacity.nodes.keys():
+            self.node_losses.append(self.clock())
+        self.slots.see(capacity)
+
+    def hear(self, reply: Reply) -> None:
+        self.busy()
+        hardware = reply.hardware
+        if hardware.gpu_fault:
+            self.slots.distrust_gpus(reply.node)
+            self.tell_once(
+                f"The GPU of {reply.host} cannot be used, so its fits train on the CPU. {hardware.gpu_fault}"
+            )
+        for warning in reply.warnings:
+            self.tell_once(warning)
+        if hardware.device not in self.devices:
+            self._tell(f"Fits {'also ' * bool(self.devices)}run on {hardware.device}.")
+            self.devices.append(hardware.device)
+
+    def busy(self) -> None:
+        self._last_busy = self._last_node = self.clock()
+
+    def waiting_for(self, claim: Claim) -> str | None:
+        """Call while no fit runs. Raises once the study has been without a node for too long."""
+        now, capacity = self.clock(), self.slots.capacity
+        if self.slots.count(claim):
+            self._last_node = now
+            if now - self._last_busy < START_UP_SECONDS:
+                return None
+            return f"Waiting for a worker to start, or for other work on the cluster to free {claim}."
+        if now - self._last_node > self._patience:
+            raise StudyFailed(
+                f"No node with {claim} came in {counted(self._patience / 60, 'minute')}. {capacity.launches}".strip()
+                + "\nFinished fits are kept. Mend the cluster or raise `resources.wait_minutes`, then run the same "
+                "command. A cloud cluster's head costs money until `ray down`."
+            )
+        lack = "The cluster has no worker node yet" if not self.devices else "The cluster has lost its workers"
+        self.tell_once(f"{lack}: waiting up to {duration(self._patience)} for one with {claim}.")
+        return f"Waiting {duration(now - self._last_node)} so far for a node with {claim}. {capacity.launches}".strip()
+
+    def tell_once(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            self._tell(message)

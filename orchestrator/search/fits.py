@@ -1,0 +1,104 @@
+"""A fit and its key, which hashes all that decides its output."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.cohort.prepared import Cohort
+from orchestrator.hashing import digest, file_digest, seed_from
+from orchestrator.search.folds import Split
+from orchestrator.study.methods import Settings, settings_of
+from orchestrator.study.schema import Study
+from trainables.contract.request import FitRequest, Precision
+from trainables.recipes import catalogue
+
+
+@dataclass(frozen=True)
+class Fit:
+    key: str
+    method: str
+    fraction: float
+    split: Split
+    request: FitRequest
+
+    @property
+    def work(self) -> float:
+        """In proportion to its time, among one method's fits."""
+        return self.request.budget * len(self.split.train)
+
+    def group(self, probabilities: np.ndarray, name: str) -> np.ndarray:
+        """The part of this fit's predictions that belongs to one held-out group."""
+        ends = np.cumsum([len(rows) for rows in self.split.held_out.values()])
+        return dict(zip(self.split.held_out, np.split(probabilities, ends[:-1]), strict=True))[name]
+
+
+@dataclass(frozen=True)
+class _SplitFacts:
+    seed: int
+    labels: np.ndarray
+    lesions: list[list[list[float]]]
+    training_hash: str
+    held_out_hash: str
+
+
+class FitMaker:
+    """Makes a study's fits. Held-out labels and marks go into neither a request nor a key."""
+
+    def __init__(self, study: Study, cohort: Cohort, precision: Precision) -> None:
+        self.study, self.cohort, self.precision = study, cohort, precision
+        self.labels = cohort.samples["label"].map({name: i for i, name in enumerate(cohort.classes)}).to_numpy(int)
+        self.positive = cohort.classes.index(cohort.positive) if cohort.positive else None
+        self._facts = cache(self._facts_of)
+        self._file_digest = cache(file_digest)
+        self._recipe_version = cache(catalogue.recipe_version)
+        self._pretrained: dict[str, Path | None] = {}
+
+    def fit(self, method: str, searched: Settings, budget: float, fraction: float, split: Split, *, keep: bool) -> Fit:
+        recipe = self.study.methods[method]["recipe"]
+        settings = settings_of(self.study.methods[method], searched)
+        source = digest(recipe, [value for value in settings.values() if not isinstance(value, float)])
+        if source not in self._pretrained:
+            self._pretrained[source] = catalogue.pretrained_file(recipe, settings)
+        pretrained = self._pretrained[source]
+        facts = self._facts(split)
+        lineage = digest(
+            recipe.rpartition(":")[2],
+            self._recipe_version(recipe),
+            pretrained and self._file_digest(pretrained),
+            self.precision,
+            len(self.cohort.classes),
+            facts.seed,
+            facts.training_hash,
+        )[:32]
+        # Weights count by their content, in the lineage, and not by where they lie.
+        keyed = {**settings, "weights": None} if pretrained else settings
+        key = digest(lineage, keyed, round(budget, 9), keep, facts.held_out_hash)[:32]
+        request = FitRequest(
+            recipe=recipe,
+            settings=settings,
+            budget=budget,
+            precision=self.precision,
+            seed=facts.seed,
+            classes=len(self.cohort.classes),
+            train=split.train,
+            labels=facts.labels,
+            lesions=facts.lesions,
+            held_out=tuple(split.held_out.values()),
+            keep_model=keep,
+            pretrained=pretrained,
+            lineage=lineage,
+        )
+        return Fit(key, method, fraction, split, request)
+
+    def _facts_of(self, split: Split) -> _SplitFacts:
+        hashes = self.cohort.pixel_hashes
+        labels, lesions = self.labels[split.train], [self.cohort.lesions[row] for row in split.train]
+        return _SplitFacts(
+            seed=seed_from(self.study.seed, split.repeat, self.cohort.samples["sample"].iloc[split.train].tolist()),
+            labels=labels,
+            lesions=lesions,
+            training_hash=digest([hashes[row] for row in split.train], labels.tolist(), lesions),
+            held_out_hash=digest([[hashes[row] for row in rows] for rows in split.held_out.values()]),
+        )

@@ -1,0 +1,193 @@
+"""The fold plan: which patients are held out where, and whose labels each fraction uses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from data_prep.errors import InputError
+from orchestrator.hashing import digest, seed_from
+from orchestrator.study.schema import DEFAULT_OUTER_FOLDS, FoldSettings, Study
+
+PARTS = ("test", "validation", "train")  # a single split's parts, by fold number
+REDRAWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows that one fit trains on, and the groups of rows that it predicts, by fold name."""
+
+    repeat: int
+    train: np.ndarray
+    held_out: dict[str, np.ndarray]
+
+
+InnerFolds = list[tuple[Split, str]]  # each with the name of the held-out group that scores it
+
+
+class FoldPlan:
+    """One repeat's folds. A split's rows depend on no label or pixel of the outer fold that it serves."""
+
+    def __init__(self, samples: pd.DataFrame, study: Study, repeat: int) -> None:
+        self.repeat = repeat
+        self.settings = study.folds
+        self._seed = (study.seed, repeat)
+        self._patients = samples["patient"].to_numpy(dtype=str)
+        self._labels = samples["label"].to_numpy(dtype=str)
+        self._classes = np.unique(self._labels)
+        self._splits: dict[tuple[float, tuple[int, ...], bool], Split] = {}
+        if "fold" in samples:
+            self.fold = _own_folds(samples, study.folds)
+        elif study.folds.split:
+            self.fold = self._single_split(study.folds.split)
+        else:
+            everyone = np.arange(len(samples))
+            self.fold = self._draw(everyone, study.folds.outer or DEFAULT_OUTER_FOLDS, "outer folds")
+        self.outer_folds = [0] if study.folds.split else list(range(self.fold.max() + 1))
+        self.min_fraction = self._min_fractions(study.label_fractions)
+
+    def outer_split(self, outer: int | None, fraction: float) -> Split:
+        """Train on every other fold's kept patients and predict the whole fold. None holds nothing out."""
+        split = self._without(() if outer is None else (outer,), fraction, whole=True)
+        self._require_classes(split.train, f"the training folds at label fraction {fraction:g}")
+        for name, rows in split.held_out.items():
+            self._require_classes(rows, "the test part" if self.settings.split else f"outer fold {name}")
+        return split
+
+    def inner_folds(self, outer: int | None, fraction: float) -> InnerFolds:
+        """The folds that choose settings for an outer fold or, with None, for a model of all patients."""
+        if outer is None:
+            folds = [(self.outer_split(other, fraction), str(other)) for other in self.outer_folds]
+        elif self.settings.split:
+            kept = self._kept(fraction)
+            train, validation = (np.flatnonzero(kept & (self.fold == part)) for part in (2, 1))
+            folds = [(Split(self.repeat, train, {"validation": validation}), "validation")]
+        elif self.settings.inner == "shared":
+            if len(self.outer_folds) < 3:
+                raise InputError("`inner: shared` needs at least 3 outer folds, and there are 2: set `inner: 2`.")
+            others = [other for other in self.outer_folds if other != outer]
+            folds = [(self._without((outer, other), fraction, whole=False), str(other)) for other in others]
+        else:
+            rows = self.outer_split(outer, fraction).train
+            what = f"inner folds of outer fold {outer} at label fraction {fraction:g}"
+            inner = self._draw(rows, self.settings.inner, what)
+            names = [f"{outer}/{index}" for index in range(self.settings.inner)]
+            folds = [
+                (Split(self.repeat, rows[inner != index], {name: rows[inner == index]}), name)
+                for index, name in enumerate(names)
+            ]
+        for split, name in folds:
+            self._require_classes(split.held_out[name], f"inner fold {name} at label fraction {fraction:g}")
+            self._require_classes(split.train, f"the training part of inner fold {name} at fraction {fraction:g}")
+        return folds
+
+    def _kept(self, fraction: float) -> np.ndarray:
+        return self.min_fraction <= fraction
+
+    def _without(self, folds: Sequence[int], fraction: float, *, whole: bool) -> Split:
+        key = (fraction, tuple(sorted(folds)), whole)
+        if key not in self._splits:
+            kept = self._kept(fraction)
+            held_out = {str(fold): np.flatnonzero((self.fold == fold) & (kept | whole)) for fold in key[1]}
+            self._splits[key] = Split(self.repeat, np.flatnonzero(kept & ~np.isin(self.fold, folds)), held_out)
+        return self._splits[key]
+
+    def _patients_with(self, label: str, rows: np.ndarray) -> int:
+        return len(np.unique(self._patients[rows][self._labels[rows] == label]))
+
+    def _require_classes(self, rows: np.ndarray, where: str) -> None:
+        for label in np.setdiff1d(self._classes, self._labels[rows]):
+            in_all = self._patients_with(label, np.arange(len(self._labels)))
+            raise InputError(
+                f"Class '{label}' has {in_all} patients in all and 0 in {where}, which needs at least 1. "
+                "Use fewer folds or a larger label fraction, or merge the class into another."
+            )
+
+    def _draw(self, rows: np.ndarray, count: int, what: str) -> np.ndarray:
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        for label in self._classes:
+            if (patients := self._patients_with(label, rows)) < count:
+                raise InputError(
+                    f"Class '{label}' has {patients} patients for the {count} {what}, and each fold needs one. "
+                    "Use fewer folds or a larger label fraction, or merge the class into another."
+                )
+        labels, fold = self._labels[rows], np.empty(len(rows), int)
+        # The splitter is greedy, and can leave a fold without a rare class although there are patients enough.
+        for attempt in range(REDRAWS):
+            splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed_from(*self._seed, what, attempt))
+            for index, (_, held_out) in enumerate(splitter.split(rows, labels, self._patients[rows])):
+                fold[held_out] = index
+            if len(set(zip(fold, labels, strict=True))) == count * len(self._classes):
+                break
+        return fold
+
+    def _ranking(self, rows: np.ndarray, purpose: str) -> tuple[np.ndarray, int]:
+        """Each row's patient's rank, such that every head of the ranking holds each mix of labels in proportion."""
+        labels = defaultdict(set)
+        for patient, label in zip(self._patients[rows], self._labels[rows], strict=True):
+            labels[patient].add(label)
+        lot = {patient: digest(*self._seed, purpose, patient) for patient in labels}
+        strata = defaultdict(list)
+        for patient in sorted(labels, key=lot.__getitem__):
+            strata[frozenset(labels[patient])].append(patient)
+        spread = sorted(
+            ((index + 0.5) / len(stratum), lot[patient], patient)
+            for stratum in strata.values()
+            for index, patient in enumerate(stratum)
+        )
+        rank = {patient: index for index, (_, _, patient) in enumerate(spread)}
+        return np.array([rank[patient] for patient in self._patients[rows]], int), len(rank)
+
+    def _single_split(self, shares: tuple[float, float, float]) -> np.ndarray:
+        rank, patients = self._ranking(np.arange(len(self._labels)), "split")
+        ends = np.cumsum(shares[::-1]) / sum(shares) * patients
+        return np.searchsorted(ends, rank + 0.5)
+
+    def _min_fractions(self, fractions: list[float]) -> np.ndarray:
+        smallest = np.ones(len(self.fold))
+        for fold in np.unique(self.fold):
+            rows = np.flatnonzero(self.fold == fold)
+            rank, patients = self._ranking(rows, f"fractions of fold {fold}")
+            for fraction in sorted(fractions, reverse=True):
+                smallest[rows[rank + 0.5 <= fraction * patients + 1e-9]] = fraction
+        return smallest
+
+
+def plan_folds(samples: pd.DataFrame, study: Study) -> list[FoldPlan]:
+    return [FoldPlan(samples, study, repeat) for repeat in range(study.folds.repeats)]
+
+
+def folds_table(samples: pd.DataFrame, plans: Sequence[FoldPlan]) -> pd.DataFrame:
+    tables = []
+    for plan in plans:
+        table = samples[["sample", "patient", "label"]].assign(outer=plan.fold, min_fraction=plan.min_fraction)
+        if plan.settings.split:
+            table["part"] = np.array(PARTS)[plan.fold]
+            table["outer"] = table["outer"].astype("Int64").where(plan.fold == 0)
+        tables.append(table.assign(repeat=plan.repeat) if len(plans) > 1 else table)
+    return pd.concat(tables)
+
+
+def _own_folds(samples: pd.DataFrame, settings: FoldSettings) -> np.ndarray:
+    if settings.split:
+        raise InputError("The manifest has a `fold` column and the study has `folds.split`: keep one of them.")
+    # Spreadsheets write fold 1 as 1, 01 or 1.0.
+    folds = samples["fold"].str.strip().str.casefold().str.replace(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", regex=True)
+    if (folds == "").any():
+        raise InputError(f"The `fold` column is empty for: {', '.join(samples['sample'][folds == ''][:20])}.")
+    per_patient = folds.groupby(samples["patient"]).unique()
+    if divided := [f"'{patient}' (folds {', '.join(its)})" for patient, its in per_patient.items() if len(its) > 1]:
+        raise InputError(
+            f"The `fold` column splits {len(divided)} patient(s), which would leak: {', '.join(divided[:20])}. "
+            "Put all of a patient's rows in one fold."
+        )
+    names = sorted(set(folds), key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), name))
+    if len(names) < 2:
+        raise InputError(f"The `fold` column holds one fold, '{names[0]}', and at least 2 are needed.")
+    if settings.outer not in (None, len(names)):
+        raise InputError(f"`folds.outer` is {settings.outer}, but the `fold` column holds {len(names)} folds.")
+    return folds.map({name: index for index, name in enumerate(names)}).to_numpy(int)

@@ -1,0 +1,127 @@
+"""Finished fits on disk, and the training snapshots that save work between them."""
+
+import contextlib
+import hashlib
+import io
+import json
+import shutil
+import zipfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.files import whole_file
+from orchestrator.errors import StudyFailed
+from trainables.contract.request import FitResult
+
+SNAPSHOT_BYTES = 20 * 2**30
+
+
+class DamagedRecord(StudyFailed):
+    """A fit's files cannot be read back. They have been removed, so the next run repeats the fit."""
+
+
+@dataclass(frozen=True)
+class Record:
+    probabilities: np.ndarray
+    curve: list[dict[str, Any]]
+    seconds: float
+    finished: str
+    diverged: bool
+    weights_bytes: int
+    weights_hash: str
+
+
+class FitStore:
+    def __init__(self, run: Path) -> None:
+        self._fits, self._snapshots = run / "fits", run / "snapshots"
+
+    def keep(self, key: str, result: FitResult | None, seconds: float) -> None:
+        """Put a fit's record in place, after its weights. No result means that it diverged."""
+        weights = (result and result.weights) or b""
+        if weights:
+            with whole_file(self._weights_file(key), durable=True) as file:
+                file.write_bytes(weights)
+        facts = {
+            "curve": result.curve if result else [],
+            "seconds": seconds,
+            "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "diverged": result is None,
+            "weights_bytes": len(weights),
+            "weights_hash": hashlib.sha256(weights).hexdigest(),
+        }
+        arrays: dict[str, Any] = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+        arrays["probabilities"] = result.probabilities if result else np.empty((0, 0), np.float32)
+        if result:
+            optional = {"embeddings": result.embeddings, "gradcam": result.gradcam}
+            arrays |= {name: array for name, array in optional.items() if array is not None}
+        with whole_file(self._record_file(key), durable=True) as file:
+            np.savez(file, **arrays)
+
+    def record(self, key: str) -> Record | None:
+        if not self._record_file(key).exists():
+            return None
+        try:
+            content = io.BytesIO(self._record_file(key).read_bytes())
+            with np.load(content) as saved:
+                if saved.zip.testzip():
+                    raise self._damaged(key, self._record_file(key))
+                facts = json.loads(saved["facts"].tobytes())
+                # Only a kept model's curve is reported, and thousands of others would crowd the driver.
+                curve = facts["curve"] if facts["weights_bytes"] else []
+                record = Record(saved["probabilities"], **{**facts, "curve": curve})
+        except (zipfile.BadZipFile, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError):
+            raise self._damaged(key, self._record_file(key)) from None
+        weights = self._weights_file(key)
+        if record.weights_bytes != (weights.stat().st_size if weights.exists() else 0):
+            raise self._damaged(key, weights)
+        return record
+
+    def weights(self, key: str, record: Record) -> bytes:
+        content = self._weights_file(key).read_bytes()
+        if hashlib.sha256(content).hexdigest() != record.weights_hash:
+            raise self._damaged(key, self._weights_file(key))
+        return content
+
+    def load(self, name: str) -> bytes | None:
+        try:
+            return (self._snapshots / name).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def save(self, name: str, content: bytes) -> None:
+        # A snapshot only saves work, so a full disk must not fail the fit here.
+        with contextlib.suppress(OSError), whole_file(self._snapshots / name) as file:
+            file.write_bytes(content)
+
+    def trim_snapshots(self) -> None:
+        """Drop the oldest beyond a fixed size, or beyond half of the room that the disk has for them."""
+        with contextlib.suppress(FileNotFoundError):
+            newest_first = sorted(((f.stat(), f) for f in self._snapshots.glob("[!.]*")), key=lambda f: -f[0].st_mtime)
+            held = sum(stat.st_size for stat, _ in newest_first)
+            room = min(SNAPSHOT_BYTES, (shutil.disk_usage(self._snapshots).free + held) // 2)
+            for stat, file in newest_first:
+                room -= stat.st_size
+                if room < 0:
+                    file.unlink()
+
+    def drop_snapshots(self) -> None:
+        shutil.rmtree(self._snapshots, ignore_errors=True)
+
+    def drop_half_written(self) -> None:
+        for file in [*self._fits.glob(".partial-*"), *self._snapshots.glob(".partial-*")]:
+            file.unlink(missing_ok=True)
+
+    def _record_file(self, key: str) -> Path:
+        return self._fits / f"{key}.npz"
+
+    def _weights_file(self, key: str) -> Path:
+        return self._fits / f"{key}.safetensors"
+
+    def _damaged(self, key: str, file: Path) -> DamagedRecord:
+        self._record_file(key).unlink()
+        self._weights_file(key).unlink(missing_ok=True)
+        return DamagedRecord(f"{file} is damaged or missing, so that fit has to run again.")

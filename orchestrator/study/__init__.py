@@ -1,0 +1,1 @@
+"""The study file: what it can say, and reading it."""

@@ -1,0 +1,90 @@
+"""A study: everything that a study file can say."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from data_prep.settings import DataSettings, Section
+from orchestrator.study.methods import KeyFault, Method, checked_method, unknown
+from orchestrator.study.report_settings import ReportSettings
+
+DEFAULT_OUTER_FOLDS = 5
+
+Share = Annotated[float, Field(gt=0)]
+
+
+class FoldSettings(Section):
+    outer: int | None = Field(None, ge=2, le=100)
+    inner: Literal["shared"] | int = "shared"
+    repeats: int = Field(1, ge=1, le=100)
+    split: tuple[Share, Share, Share] | None = None  # train, validation, test
+
+    @field_validator("inner", mode="before")
+    @classmethod
+    def _shared_or_a_count(cls, inner: Any) -> Any:
+        if inner != "shared" and not (str(inner).isdecimal() and 2 <= int(inner) <= 100):
+            raise ValueError(f"expected `shared` or a number of folds from 2 to 100, found {inner!r}")
+        return inner
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _ratio_as_papers_write_it(cls, split: Any) -> Any:
+        return split.split(":") if isinstance(split, str) else split
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if self.split and (self.outer or self.inner != "shared" or self.repeats > 1):
+            raise KeyFault("a single `split` replaces `outer`, `inner` and `repeats`: leave them out", "split")
+        return self
+
+
+class SearchSettings(Section):
+    candidates: int = Field(16, ge=1, le=10_000)
+    metric: Literal["auroc", "auprc", "accuracy", "balanced_accuracy", "f1_weighted", "f1_macro"] = "auroc"
+    halving: bool = True
+
+
+class Resources(Section):
+    cpus_per_fit: int = Field(1, ge=1, le=1024)  # also the fit's threads
+    gpus_per_fit: float | None = Field(None, ge=0, le=1)  # left out: from measured memory, where there are GPUs
+    wait_minutes: float = Field(20, gt=0, le=10**6)  # for a node, while the cluster has none that can run a fit
+
+
+class Study(Section):
+    data: DataSettings
+    methods: dict[str, Method] = Field(min_length=1, max_length=100)
+    folds: FoldSettings = FoldSettings()
+    seed: int = Field(0, ge=0)
+    label_fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([1.0], min_length=1, max_length=100)
+    baseline: str = ""
+    search: SearchSettings = SearchSettings()
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    resources: Resources = Resources()
+    report: ReportSettings = ReportSettings()
+    note: str | None = None
+
+    @field_validator("methods")
+    @classmethod
+    def _check_methods(cls, methods: dict[str, Method], info: ValidationInfo) -> dict[str, Method]:
+        folder = (info.context or {}).get("folder", Path.cwd())
+        checked = {}
+        for name, written in methods.items():
+            try:
+                checked[name] = checked_method(written, folder)
+            except KeyFault as fault:
+                raise KeyFault(str(fault), name, *fault.keys) from None
+        return checked
+
+    @field_validator("label_fractions")
+    @classmethod
+    def _in_order(cls, fractions: list[float]) -> list[float]:
+        return sorted(set(fractions))
+
+    @field_validator("baseline")
+    @classmethod
+    def _names_a_method(cls, baseline: str, info: ValidationInfo) -> str:
+        methods = info.data.get("methods", {baseline: None})
+        if baseline and baseline not in methods:
+            raise ValueError(unknown(baseline, methods, "method"))
+        return baseline or next(iter(methods))

@@ -1,1 +1,0 @@
-"""Running fits as Ray Tune trials. Only `start` and `slots` may be imported before Ray is started."""

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from data_prep.errors import InputError
+from data_prep.readers.images import read_image
+from tests.data_prep.making import picture, prepared
+
+# How a camera stores an upright picture under each EXIF orientation.
+STORED = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+BOX = {"x_min": 48, "y_min": 6, "x_max": 64, "y_max": 18}
+
+
+def with_marks(folder, *marks, name="a.png"):
+    """An image of 64 x 48 pixels, prepared at 32 x 32."""
+    if not (folder / name).exists():
+        picture().save(folder / name)
+    picture(1).save(folder / "b.png")
+    empty = dict.fromkeys(["mask", *BOX, "x", "y"], "")
+    rows = [{"path": name, "patient": 1, "label": "a"} | empty | mark for mark in marks]
+    return prepared(folder, [*rows, {"path": "b.png", "patient": 2, "label": "b"} | empty], size=32)
+
+
+def lesion():
+    mask = np.zeros((48, 64), np.uint8)
+    mask[6:18, 48:] = 1
+    return mask
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize(("name", "mark"), [("a.jpg", BOX), ("a.tif", {"mask": "m.png"})])
+def test_marks_hold_their_lesion_after_exif_rotation_and_resizing(tmp_path, orientation, name, mark):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(STORED[orientation](255 * lesion())).convert("RGB").save(tmp_path / name, exif=exif)
+    Image.fromarray(lesion()).save(tmp_path / "m.png")
+    cohort = with_marks(tmp_path, mark, name=name)
+    assert cohort.lesions == [[[24, 4, 32, 12]], []]
+    np.testing.assert_array_equal(cohort.lesion_mask(0), cohort.pixels[0, 0] > 127)
+    assert cohort.lesion_mask(1) is None
+
+
+def test_each_row_and_each_part_of_a_mask_is_a_lesion(tmp_path):
+    mask = lesion()
+    mask[30:42, 0:8] = mask[47, 30] = 1
+    Image.fromarray(mask).save(tmp_path / "m.png")
+    cohort = with_marks(tmp_path, {"mask": "m.png"}, {"x": 32, "y": 24})
+    assert cohort.lesions[0] == [[0, 20, 4, 28], [14.4, 14.4, 17.6, 17.6], [24, 4, 32, 12]]
+    assert cohort.lesion_mask(0)[[24, 16, 8], [2, 16, 28]].all()
+
+
+def test_a_mask_on_a_coloured_background_is_refused(tmp_path):
+    Image.fromarray(np.where(lesion(), 253, 84).astype(np.uint8)).save(tmp_path / "m.png")
+    with pytest.raises(InputError, match="no black background"):
+        with_marks(tmp_path, {"mask": "m.png"})
+
+
+def test_an_empty_mask_is_no_mark_and_an_edited_one_is_noticed(tmp_path):
+    Image.fromarray(0 * lesion()).save(tmp_path / "m.png")
+    assert with_marks(tmp_path, {"mask": "m.png"}).lesion_mask(0) is None
+    Image.fromarray(lesion()).save(tmp_path / "m.png")
+    assert with_marks(tmp_path, {"mask": "m.png"}).lesion_mask(0).sum() == 64
+
+
+@pytest.mark.parametrize(
+    ("mark", "cause"),
+    [
+        (BOX | {"x_max": 90}, "of row 3 lies outside the 64 x 48 image"),
+        ({"x": 10, "y": 60}, "of row 3 lies outside"),
+        (dict(zip(BOX, (0.1, 0.1, 0.5, 0.5), strict=True)), "of row 3 seems to be in shares"),
+        (BOX | {"x_max": 40}, "row 3: the box .* has no area"),
+        ({"mask": "m.png"}, "of row 3 is 48 x 64"),
+    ],
+)
+def test_a_mark_that_does_not_fit_is_refused_by_row(tmp_path, mark, cause):
+    Image.fromarray(lesion().T).save(tmp_path / "m.png")
+    with pytest.raises(InputError, match=cause):
+        with_marks(tmp_path, BOX, mark)
+
+
+@pytest.mark.parametrize(("mode", "name"), [("L", "a.bmp"), ("P", "a.png"), ("RGBA", "a.png"), ("CMYK", "a.jpg")])
+def test_colour_modes_look_as_in_a_viewer(tmp_path, mode, name):
+    original = picture().convert("L").convert("RGB") if mode == "L" else picture()
+    original.convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name, quality=98)
+    assert np.abs(np.asarray(read_image(tmp_path / name), int) - np.asarray(original)).mean() < 8
+
+
+@pytest.mark.parametrize("white", [255, 4095, 65535])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bits_are_scaled_not_clipped(tmp_path, white, name):
+    grey = np.asarray(picture().convert("L"))
+    Image.fromarray(np.rint(grey * (white / 255)).astype(np.uint16)).save(tmp_path / name)
+    np.testing.assert_array_equal(np.asarray(read_image(tmp_path / name))[..., 1], grey)
+
+
+def test_colours_hidden_by_transparency_stay_hidden(tmp_path):
+    Image.new("RGBA", (8, 8), (255, 0, 0, 0)).save(tmp_path / "a.png")
+    assert not np.asarray(read_image(tmp_path / "a.png")).any()
+
+
+def test_truncated_huge_and_many_framed_images_are_refused(tmp_path):
+    picture().save(tmp_path / "cut.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:900])
+    Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
+    picture().save(tmp_path / "film.tif", save_all=True, append_images=[picture(1)])
+    for name, cause in (("cut.jpg", "truncated"), ("huge.png", "the limit is"), ("film.tif", "several frames")):
+        with pytest.raises(InputError, match=cause):
+            read_image(tmp_path / name)

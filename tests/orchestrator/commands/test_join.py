@@ -1,0 +1,206 @@
+"""How jobs choose a head and when they end, short of starting Ray. tests/hosts/test_slurm.py runs the whole."""
+
+import errno
+import fcntl
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from data_prep.errors import InputError
+from orchestrator.commands import join as joining
+from orchestrator.commands.join import Job
+from orchestrator.errors import StudyFailed
+from orchestrator.execution import heads, start
+from orchestrator.execution.heads import Heads, Notice
+from orchestrator.observer import Observer
+from orchestrator.storage.run_folder import RunFolder
+from orchestrator.study.schema import Resources
+from tests.cohorts import TINY_RESNET, study_file
+
+LEADING = Notice("job 7_1", "7", "a study", address="127.0.0.1:1", token="secret")
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "run/.nestfold").mkdir(parents=True)
+    return tmp_path / "run"
+
+
+@pytest.fixture
+def submit(tmp_path, monkeypatch):
+    """Make a job of an array. As the head, it notes its turn and ends as `ending` says."""
+    study = study_file(tmp_path, {"net": TINY_RESNET})
+    monkeypatch.setattr(joining, "LOOK_SECONDS", 0.01)
+
+    def submit(array, ending=0):
+        def run_as_head(job, number, notice):
+            submit.turns.append(number)
+            if isinstance(ending, int):
+                return ending
+            raise ending
+
+        monkeypatch.setenv("SLURM_ARRAY_JOB_ID", array)
+        monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
+        monkeypatch.setattr(Job, "_run_as_head", run_as_head)
+        return Job(study, tmp_path / "run", [], None, Observer())
+
+    submit.turns = []
+    return submit
+
+
+def lead(run, number, notice):
+    assert Heads(run).claim(number)
+    Heads(run).post(number, notice)
+
+
+def test_one_of_many_claims_wins(run):
+    together = threading.Barrier(16)
+
+    def claim(number):
+        together.wait()
+        return Heads(run).claim(number)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert [sum(pool.map(claim, [number] * 16)) for number in range(1, 21)] == [1] * 20
+
+
+def test_a_notice_is_its_owners_alone_whatever_the_umask(run):
+    before = os.umask(0)
+    try:
+        lead(run, 1, LEADING)
+    finally:
+        os.umask(before)
+    assert (run / ".nestfold/heads").stat().st_mode & 0o777 == 0o700
+    assert (run / ".nestfold/heads/1/notice.json").stat().st_mode & 0o777 == 0o600
+    (run / ".nestfold/heads").chmod(0o755)
+    with pytest.raises(InputError, match="Other users can open"):
+        Heads(run).claim(2)
+
+
+def test_an_address_is_trusted_only_while_its_head_keeps_writing(run, monkeypatch):
+    lead(run, 1, LEADING)
+    watcher = Heads(run)
+    assert [(seen.alive, seen.vacant) for seen in (watcher.look(), watcher.look())] == [(False, False)] * 2
+    Heads(run).post(1, replace(LEADING, beat=1))
+    assert watcher.look().alive
+    monkeypatch.setattr(heads, "SILENCE_SECONDS", 0)
+    assert (watcher.look().alive, watcher.look().vacant) == (False, True)
+
+
+@pytest.mark.parametrize("left_behind", ["its notice", "nothing", "half a notice"])
+def test_a_killed_head_is_replaced_after_its_silence(submit, run, monkeypatch, left_behind):
+    lead(run, 1, LEADING)
+    notice = run / ".nestfold/heads/1/notice.json"
+    if left_behind == "nothing":
+        notice.unlink()
+    elif left_behind == "half a notice":
+        notice.write_text(notice.read_text()[:20])
+    monkeypatch.setattr(heads, "SILENCE_SECONDS", 0.1)
+    assert submit("8").work() == 0 and submit.turns == [2]
+
+
+@pytest.mark.parametrize("status", [1, 2])
+def test_a_failure_ends_its_array_and_not_the_next_submission(submit, status):
+    assert submit("7", status).work() == status
+    with pytest.raises(StudyFailed, match="the log of job 7_1"):
+        submit("7").work()
+    assert submit.turns == [1]
+    assert submit("8").work() == submit("8").work() == 0
+    assert submit.turns == [1, 2]
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt(), -9, 130])
+def test_a_head_that_is_stopped_hands_over_at_once_and_leaves_no_token(submit, run, ending):
+    with pytest.raises((KeyboardInterrupt, StudyFailed)):
+        submit("7", ending).work()
+    assert json.loads((run / ".nestfold/heads/1/notice.json").read_text())["token"] == ""
+    assert submit("7").work() == 0 and submit.turns == [1, 2]
+
+
+def test_no_job_of_an_array_takes_over_with_an_edited_study(submit, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        submit("7", KeyboardInterrupt()).work()
+    study_file(tmp_path, {"net": TINY_RESNET}, seed=1)
+    with pytest.raises(InputError, match="is not the study that job 7_1"):
+        submit("7").work()
+    assert submit("8").work() == 0 and submit.turns == [1, 2]
+
+
+def test_a_job_does_not_join_the_head_of_another_study(submit, run, monkeypatch):
+    lead(run, 1, LEADING)
+    monkeypatch.setattr(joining.time, "sleep", lambda seconds: Heads(run).post(1, replace(LEADING, beat=1)))
+    with pytest.raises(InputError, match="is not the study that job 7_1"):
+        submit("8").work()
+
+
+def test_a_plain_run_in_the_folder_is_left_alone(submit, run, monkeypatch):
+    monkeypatch.setattr(joining, "SILENCE_SECONDS", 0.1)
+    with RunFolder(run).locked(), pytest.raises(InputError, match="Another nestfold"):
+        submit("7").work()
+    assert submit.turns == []
+
+
+def test_a_folder_of_the_users_own_files_is_refused_untouched(submit, tmp_path):
+    (tmp_path / "run/figures").mkdir(parents=True)
+    with pytest.raises(InputError, match="not a run folder"):
+        submit("7").work()
+    assert [file.name for file in (tmp_path / "run").iterdir()] == ["figures"]
+
+
+@pytest.mark.filterwarnings("ignore:.*flock")
+def test_a_file_system_without_flock_will_do(submit, monkeypatch):
+    def missing(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", missing)
+    with pytest.raises(KeyboardInterrupt):
+        submit("7", KeyboardInterrupt()).work()
+    assert submit("7").work() == 0 and submit.turns == [1, 2]
+
+
+def test_a_mistyped_network_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"HEAD_IP\) is 10.0.0:"):
+        Job(tmp_path / "study.yaml", tmp_path, [], "10.0.0", Observer())
+
+
+def test_windows_is_sent_to_wsl(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(InputError, match="Use WSL"), start.ray_session(None, None, Resources()):
+        pass
+
+
+@pytest.mark.parametrize(("gigabytes", "cpus_per_fit", "cpus"), [(64, 1, 16), (4, 1, 6), (4, 2, 12), (1, 1, 1)])
+def test_no_more_workers_are_offered_than_memory_holds(monkeypatch, gigabytes, cpus_per_fit, cpus):
+    monkeypatch.setattr(start, "usable_cores", lambda: 16)
+    monkeypatch.setattr(start, "usable_memory", lambda: gigabytes * 2**30)
+    assert start.offered_cpus(cpus_per_fit) == cpus
+
+
+@pytest.mark.parametrize(
+    ("environment", "hidden"),
+    [({}, False), ({"SLURM_JOB_ID": "7"}, True), ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "2"}, False)],
+)
+def test_only_a_job_without_a_grant_has_the_gpus_hidden(monkeypatch, environment, hidden):
+    monkeypatch.setattr(os, "environ", environment)
+    assert start.hidden_gpus() == ({"CUDA_VISIBLE_DEVICES": ""} if hidden else {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an affinity mask")
+def test_the_private_ray_keeps_to_its_cores():
+    script = """\
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from orchestrator.study.schema import Resources
+from orchestrator.execution.start import ray_session
+with ray_session(None, None, Resources()):
+    import ray
+    print(ray.cluster_resources()["CPU"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
+    assert done.stdout.split() == ["1.0"], done.stderr

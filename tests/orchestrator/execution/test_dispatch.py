@@ -1,0 +1,210 @@
+"""Scheduling and failure handling, on a simulated cluster with its own clock. tests/studies runs them on Ray."""
+
+import itertools
+import random
+from dataclasses import dataclass, replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator.errors import StudyFailed
+from orchestrator.execution.dispatch import Dispatcher
+from orchestrator.execution.executor import Assignment, Reply
+from orchestrator.execution.slots import Capacity, Claim
+from orchestrator.execution.workforce import Workforce
+from orchestrator.storage.records import FitStore
+from tests.orchestrator.plans import played_result, schedule_of
+from trainables.devices.description import Hardware
+
+HEAD, CPU_NODE, GPU_NODE = Claim(0, 0), Claim(4, 0), Claim(8, 1)
+CPU, CARD = Hardware("a processor", "float32"), Hardware("a card", "bfloat16", 16 * 2**30)
+SMALL = {"search": {"candidates": 3}, "folds": {"outer": 3}}
+
+
+@dataclass
+class Placed:
+    assignment: Assignment
+    node: str | None = None
+    ends: float = 0.0
+
+
+class Simulation:
+    """An executor. Each tick is a second; a node that an autoscaler adds takes 5, and leaves after 10 idle ones."""
+
+    def __init__(self, folder, nodes, launchable=(), most=0, card=CARD, **sections):
+        self.schedule, self.store = schedule_of(folder, **{**SMALL, **sections}), FitStore(folder)
+        self.nodes, self.launchable, self.most, self.card = dict(nodes), launchable, most, card
+        self.now, self.told, self.reports, self.trials, self.history = 0.0, [], [], {}, []
+        self.names, self.last_used, self.asked_at = map(str, itertools.count()), {}, None
+        self.seconds, self.outcome, self.each_tick = lambda fit: 2, lambda fit, claim: "kept", lambda: None
+        self.workforce = Workforce(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
+
+    def study(self):
+        self.workforce.learn_hardware(self, self.schedule.fits_left, self.reports.append)
+        self.work = Dispatcher(self.schedule, self.workforce, self.reports.append)
+        self.run(self.work)
+        return self.schedule
+
+    def capacity(self):
+        return Capacity(dict(self.nodes), self.launchable, max(0, self.most - len(self.nodes) + 1))
+
+    def probe(self, claim, workers):
+        node = self.room_for(claim)
+        self.tick(asked=node is None)
+        return node and self.reply(node, claim)
+
+    def run(self, work):
+        while not work.over:
+            work.survey(self.capacity())
+            while assignment := work.assign(name := next(self.names)):
+                self.trials[name] = Placed(assignment)
+            for name, trial in list(self.trials.items()):
+                fit, claim = trial.assignment.fit, trial.assignment.claim
+                if trial.node is None and (node := self.room_for(claim)):
+                    trial.node, trial.ends = node, self.now + (self.seconds(fit) if fit else 0)
+                    self.history += [(fit, claim)] * bool(fit)
+                    work.started(name)
+                elif trial.node and trial.ends <= self.now:
+                    self.finish(name, trial, self.outcome(fit, claim) if fit else "idle")
+            self.tick(asked=any(trial.node is None for trial in self.trials.values()))
+
+    def finish(self, name, trial, outcome):
+        fit = trial.assignment.fit
+        if outcome == "kept":
+            self.store.keep(fit.key, played_result(self.schedule, fit), 2.0)
+        if outcome == "dies":
+            self.work.died(name, "killed")
+        elif self.work.replied(name, replace(self.reply(trial.node, trial.assignment.claim), outcome=outcome)):
+            return
+        del self.trials[name]
+
+    def reply(self, node, claim):
+        return Reply(node, f"host-{node}", self.card if claim.gpus else CPU, peak_gpu_bytes=7 * 2**30)
+
+    def room_for(self, claim):
+        for name, node in self.nodes.items():
+            held = [claim, *(trial.assignment.claim for trial in self.trials.values() if trial.node == name)]
+            if sum(one.cpus for one in held) <= node.cpus and sum(one.gpus for one in held) <= node.gpus:
+                return name
+        return None
+
+    def lose(self, node):
+        del self.nodes[node]
+        for name in [name for name, trial in self.trials.items() if trial.node == node]:
+            del self.trials[name]
+            self.work.died(name, "its node is gone")
+
+    def tick(self, *, asked):
+        self.now += 1
+        assert self.now < 20_000, "the study never ends"
+        self.each_tick()
+        self.last_used |= {trial.node: self.now for trial in self.trials.values()}
+        self.asked_at = (self.asked_at or self.now) if asked else None
+        if asked and self.capacity().room and self.now - self.asked_at >= 5:
+            self.nodes[name := next(self.names)], self.asked_at = self.launchable[0], None
+            self.last_used[name] = self.now
+        for name in [name for name in self.nodes if self.launchable and self.now - self.last_used.get(name, 1e9) > 10]:
+            del self.nodes[name]
+
+
+def is_last_refit(fit):
+    return fit.request.keep_model and "2" in fit.split.held_out
+
+
+def test_a_cluster_grows_from_none_to_its_limit_and_shrinks_for_a_last_long_fit(tmp_path):
+    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=3, search={"candidates": 9})
+    cluster.seconds = lambda fit: 200 if is_last_refit(fit) else 6
+    assert cluster.study().complete
+    nodes = [report.nodes - 1 for report in cluster.reports]
+    assert (nodes[0], max(nodes), nodes[-1]) == (0, 3, 1)
+    assert "for a node with 1 CPU and 1 GPU" in cluster.reports[0].waiting
+    assert cluster.told[1:] == ["Fits run on a card."]
+
+
+def test_a_cluster_grows_no_further_than_its_ready_fits_can_use(tmp_path):
+    methods = {"m": {"recipe": "contrastive"}}
+    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=8, methods=methods)
+    cluster.seconds = lambda fit: 100
+    assert len(cluster.study().records) == 3 == max(report.nodes - 1 for report in cluster.reports)
+
+
+def test_a_node_that_never_comes_ends_the_wait(tmp_path):
+    cluster = Simulation(tmp_path, {"head": HEAD}, resources={"wait_minutes": 2})
+    with pytest.raises(StudyFailed, match="No node with 1 CPU and 0 GPUs came in 2 minutes"):
+        cluster.study()
+    assert 120 <= cluster.now < 125
+
+
+def test_gpu_nodes_that_join_a_run_on_cpus_get_its_fits(tmp_path):
+    cluster = Simulation(tmp_path, {"head": Claim(1, 0)})
+    cluster.each_tick = lambda: cluster.now == 8 and cluster.nodes.update(late=GPU_NODE)
+    assert cluster.study().complete
+    shares = [claim.gpus for _, claim in cluster.history]
+    assert shares[0] == 0 and shares == sorted(shares) and shares[-1] == 1
+    assert cluster.told == ["Fits run on a processor.", "Fits also run on a card."]
+
+
+def test_a_gpu_that_torch_cannot_use_is_named_and_every_core_trains(tmp_path):
+    cluster = Simulation(tmp_path, {"laptop": GPU_NODE}, card=replace(CPU, gpu_fault="Upgrade the driver."))
+    assert cluster.study().complete
+    assert "host-laptop cannot be used" in cluster.told[0] and cluster.told[0].endswith("Upgrade the driver.")
+    assert {claim for _, claim in cluster.history} == {Claim(1, 0)}
+    assert max(report.busy_slots for report in cluster.reports) == 8
+
+
+def test_a_fit_far_past_its_time_is_named_once_and_shown_until_it_ends(tmp_path):
+    cluster = Simulation(tmp_path, {"head": CPU_NODE})
+    cluster.seconds = lambda fit: 500 if is_last_refit(fit) else 2
+    cluster.study()
+    [named] = [line for line in cluster.told if "may hang" in line]
+    assert "The fit of m (lr " in named and "held-out folds 2," in named
+    assert 300 < sum(bool(report.overdue) for report in cluster.reports) < 500
+
+
+@pytest.mark.parametrize("outcome", ["dies", "out_of_memory"])
+def test_a_fit_that_lacks_memory_gets_more_of_its_node_and_then_fails_by_name(tmp_path, outcome):
+    cluster = Simulation(tmp_path, {"head": CPU_NODE})
+    cluster.outcome = lambda fit, claim: outcome if is_last_refit(fit) else "kept"
+    schedule = cluster.study()
+    assert sorted({claim.cpus for fit, claim in cluster.history if is_last_refit(fit)}) == [1, 2, 4]
+    [cause] = schedule.causes_of_failure()
+    assert "1 fit(s) of m failed" in cause and "memory" in cause
+
+
+def test_lost_nodes_are_not_held_against_a_fit(tmp_path):
+    cluster = Simulation(tmp_path, {"head": HEAD}, [CPU_NODE], most=1, methods={"m": {"recipe": "contrastive"}})
+    cluster.seconds = lambda fit: 60
+    cluster.each_tick = lambda: cluster.now % 40 == 0 and cluster.now < 600 and cluster.lose(list(cluster.nodes)[-1])
+    assert cluster.study().complete
+    assert len(cluster.history) > 3 * 12 and {claim for _, claim in cluster.history} == {Claim(1, 0)}
+
+
+def test_progress_holds_the_best_inner_scores_and_nothing_of_the_outer_fits(tmp_path):
+    cluster = Simulation(tmp_path, {"head": CPU_NODE})
+    cluster.seconds = lambda fit: 50 if fit.request.keep_model else 2
+    schedule = cluster.study()
+    best = sum(search.winner.scores[1.0] for search in schedule.searches) / 3
+    assert cluster.reports[1].methods[0].best_inner_score is None
+    assert [report.methods[0].best_inner_score for report in cluster.reports[-30:]] == [pytest.approx(best)] * 30
+    assert f"best inner auroc so far {best:.3f}" in cluster.reports[-1].details()[1]
+    [method] = schedule.progress()
+    assert method.fits_done == method.fits_planned == len(schedule.records)
+
+
+@settings(derandomize=True, max_examples=12, deadline=None)
+@given(seed=st.integers(0, 10**6), most=st.integers(1, 5), kind=st.sampled_from([CPU_NODE, GPU_NODE]))
+def test_whatever_nodes_come_and_go_each_fit_is_kept_once_and_the_same_settings_win(tmp_path_factory, seed, most, kind):
+    calm = Simulation(tmp_path_factory.mktemp("calm"), {"head": CPU_NODE}).study()
+    cluster, draw = Simulation(tmp_path_factory.mktemp("spot"), {"head": HEAD}, [kind], most), random.Random(seed)
+    cluster.seconds = lambda fit: draw.randint(1, 12)
+
+    def take_a_node_back():
+        if cluster.history and len(cluster.nodes) > 1 and draw.random() < 0.05:
+            cluster.lose(draw.choice(list(cluster.nodes)[1:]))
+
+    cluster.each_tick = take_a_node_back
+    stormy = cluster.study()
+    assert stormy.complete and stormy.records.keys() == calm.records.keys()
+    assert [search.winner for search in stormy.searches] == [search.winner for search in calm.searches]
+    assert all(report.busy_slots <= report.slots for report in cluster.reports)

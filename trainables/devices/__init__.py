@@ -1,0 +1,1 @@
+"""Choosing and setting up the CPU or GPU that a fit runs on."""

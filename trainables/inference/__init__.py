@@ -1,0 +1,1 @@
+"""Predictions, embeddings and Grad-CAM maps from a trained network."""

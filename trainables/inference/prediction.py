@@ -1,0 +1,114 @@
+"""Predictions, embeddings and Grad-CAM maps: one path for a fit's held-out rows and for a saved model."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trainables.contract.recipe import Network, Task
+from trainables.contract.request import Diverged, FitResult, Precision
+from trainables.devices import hardware
+from trainables.devices.determinism import repeatable
+from trainables.inference.gradcam import Tap, find_layer, hooked
+from trainables.networks import building as networks
+from trainables.recipes import catalogue
+from trainables.training import seeds
+from trainables.training.training_set import as_input, read
+
+
+def predict(
+    recipe: str, settings: dict[str, Any], classes: int, weights: bytes, pixels: np.ndarray, *, gradcam: bool = False
+) -> FitResult:
+    """Predict prepared samples from a fit's saved weights, as that fit predicted its held-out rows."""
+    with seeds.globals_restored(), repeatable(hardware.device()):
+        loaded = catalogue.load_recipe(recipe, settings)
+        loaded.settings.check_data(pixels.shape[1:])
+        task = Task(classes, pixels.shape[1:])
+        members = [networks.build(loaded, task, 0, member) for member in range(loaded.settings.ensemble)]
+        networks.load_weights(members, weights)
+        rows, flips = np.arange(len(pixels)), loaded.settings.test_flips
+        return predict_groups(members, pixels, [rows], classes=classes, flips=flips, precision=None, gradcam=gradcam)
+
+
+def predict_groups(
+    members: Sequence[Network],
+    pixels: np.ndarray,
+    groups: Sequence[np.ndarray],
+    *,
+    classes: int,
+    flips: bool,
+    precision: Precision | None,
+    gradcam: bool,
+) -> FitResult:
+    """Predict each group on its own. With no `precision`, give final predictions: float32, with embeddings."""
+    size = networks.chunk_size(pixels.shape[1:])
+    chunks = [np.asarray(rows[start : start + size]) for rows in groups for start in range(0, len(rows), size)]
+    if not chunks:
+        return FitResult(np.zeros((0, classes), np.float32), [])
+    blank = torch.zeros_like(as_input(read(pixels, chunks[0][:1])))
+    readers = [_Reader(member, classes, precision or "float32", blank if gradcam else None) for member in members]
+    outputs = []
+    for rows in chunks:
+        # Kernels are chosen by batch size, so final predictions always use one size: a case then scores the same
+        # alone as among others.
+        samples = as_input(read(pixels, rows if precision else np.resize(rows, size)))
+        seeds.seed_globals("predict")
+        outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(readers, samples, flips)])
+    probabilities, embeddings, *maps = (torch.cat(parts) for parts in zip(*outputs, strict=True))
+    if not probabilities.isfinite().all():
+        raise Diverged("the predictions are not finite")
+    return FitResult(
+        probabilities.numpy(),
+        [],
+        embeddings=None if precision else embeddings.clamp(-65504, 65504).half().numpy(),
+        gradcam=_scaled_to_peak(maps[0]).half().numpy() if maps else None,
+    )
+
+
+class _Reader:
+    """One trained network, with the hooks that read its embedding and its Grad-CAM map."""
+
+    def __init__(self, network: Network, classes: int, precision: Precision, blank: Tensor | None) -> None:
+        self._network = network.eval().requires_grad_(False)
+        self._classes, self._precision = classes, precision
+        self._layer = None if blank is None else find_layer(network.encoder, blank)
+        self.tap = Tap() if self._layer is not None else None
+        # A plain module has no head of its own, so its embedding is what its last linear layer reads.
+        plain = isinstance(network.head, nn.Identity)
+        self._linear = [module for module in network.modules() if plain and isinstance(module, nn.Linear)]
+
+    def logits_and_embedding(self, samples: Tensor, *, tapped: bool) -> tuple[Tensor, Tensor]:
+        seen: list[Tensor] = []
+        with ExitStack() as stack:
+            stack.enter_context(hooked(self._linear, lambda module, inputs, output: seen.append(inputs[0])))
+            stack.enter_context(torch.set_grad_enabled(tapped and self.tap is not None))
+            if tapped and self.tap is not None and self._layer is not None:
+                stack.enter_context(hooked([self._layer], self.tap))
+            features = networks.encode(self._network.encoder, samples, self._precision)
+            logits = networks.classify(self._network, features, self._classes)
+        embedding = seen[-1] if seen and seen[-1].ndim == 2 else features
+        return logits, embedding.detach().float().flatten(1)
+
+
+def _predict_chunk(readers: Sequence[_Reader], samples: Tensor, flips: bool) -> list[Tensor]:
+    """Probabilities, embeddings and, where the networks have a layer for them, Grad-CAM maps."""
+    logits, embeddings = zip(*(reader.logits_and_embedding(samples, tapped=True) for reader in readers), strict=True)
+    votes = [member.detach().softmax(dim=1) for member in logits]
+    axes = range(2, samples.ndim) if flips else ()
+    for flipped in (chosen for count in range(len(axes)) for chosen in itertools.combinations(axes, count + 1)):
+        mirrored = samples.flip(flipped)
+        votes += [reader.logits_and_embedding(mirrored, tapped=False)[0].softmax(dim=1) for reader in readers]
+    probabilities = sum(votes[1:], votes[0]) / len(votes)
+    predicted = probabilities.argmax(dim=1)
+    with torch.enable_grad():
+        maps = [r.tap.gradcam(member, predicted) for r, member in zip(readers, logits, strict=True) if r.tap]
+    return [probabilities, torch.cat(embeddings, dim=1), *([sum(maps[1:], maps[0])] if maps else [])]
+
+
+def _scaled_to_peak(maps: Tensor) -> Tensor:
+    """Raw values are often below what float16 holds."""
+    return maps / maps.amax(dim=tuple(range(1, maps.ndim)), keepdim=True).clamp(min=1e-30)

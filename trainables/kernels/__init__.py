@@ -1,0 +1,1 @@
+"""Faster forms of plain torch layers. All use of torch's internals is here."""

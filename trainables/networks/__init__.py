@@ -1,0 +1,1 @@
+"""The networks that recipes are built from, and their weights."""

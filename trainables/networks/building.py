@@ -1,0 +1,70 @@
+"""Builds a recipe's networks, checks what they return, and turns their weights into bytes and back."""
+
+import math
+from collections.abc import Sequence
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from trainables.contract.recipe import Network, Recipe, Task
+from trainables.contract.request import Precision, RecipeError
+from trainables.devices import hardware
+from trainables.kernels.kernel_guard import guard_convolutions
+from trainables.training import seeds
+
+
+def build(recipe: Recipe, task: Task, seed: int, member: int) -> Network:
+    seeds.seed_globals(seed, member, "network")
+    module = recipe.network(task)
+    if not isinstance(module, nn.Module):
+        raise RecipeError(f"a recipe's network must be a torch.nn.Module, not {type(module).__name__}")
+    network = module if isinstance(module, Network) else Network(module, nn.Identity())
+    if hardware.device().type == "cpu":
+        guard_convolutions(network)
+    return network.to(hardware.device())
+
+
+def encode(encoder: nn.Module, samples: Tensor, precision: Precision) -> Tensor:
+    """Only the encoder runs in reduced precision; heads and losses get float32."""
+    with hardware.autocast(precision):
+        features = encoder(samples)
+    if not isinstance(features, Tensor):
+        raise RecipeError(f"the network must return one tensor, not a {type(features).__name__}")
+    return features.float()
+
+
+def classify(network: Network, features: Tensor, classes: int) -> Tensor:
+    logits = network.head(features)
+    if logits.shape != (len(features), classes):
+        raise RecipeError(
+            f"the network returned shape {tuple(logits.shape)} for {len(features)} samples of {classes} classes: "
+            "it must return one logit a class"
+        )
+    return logits
+
+
+def chunk_size(sample_shape: Sequence[int]) -> int:
+    """How many samples to pass at once where no gradient is kept. A CPU is fastest on what stays in its cache."""
+    values, most = (2**19, 16) if hardware.device().type == "cpu" else (2**23, 64)
+    return max(1, min(most, values // math.prod(sample_shape)))
+
+
+def plain_tensors(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies that safetensors accepts: on the CPU, contiguous, and sharing no memory."""
+    return {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in state.items()}
+
+
+def save_weights(members: Sequence[Network]) -> bytes:
+    return safetensors.torch.save(plain_tensors(_as_one(members).state_dict()))
+
+
+def load_weights(members: Sequence[Network], weights: bytes) -> None:
+    try:
+        _as_one(members).load_state_dict(safetensors.torch.load(weights))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise RecipeError(f"the saved weights are damaged, or not this recipe's: {str(error)[:300]}") from error
+
+
+def _as_one(members: Sequence[Network]) -> nn.Module:
+    return members[0] if len(members) == 1 else nn.ModuleDict({"members": nn.ModuleList(members)})

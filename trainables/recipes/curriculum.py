@@ -1,0 +1,30 @@
+"""The curriculum of Tai et al. (2024): lesion patches first, then whole images."""
+
+from torch import nn
+
+from trainables.contract.patches import Patches
+from trainables.contract.recipe import Network, Recipe, Stage, Task
+from trainables.contract.settings import CurriculumSettings
+from trainables.networks.timm_encoder import TimmEncoder
+
+
+class Curriculum(Recipe):
+    Settings = CurriculumSettings
+    settings: CurriculumSettings
+
+    def network(self, task: Task) -> Network:
+        encoder = TimmEncoder(self.settings.model, task.pretrained_file)
+        return Network(encoder, nn.Linear(encoder.features, task.classes))
+
+    def stages(self, task: Task) -> list[Stage]:
+        chosen = self.settings
+        return [
+            self.stage(
+                task,
+                name="patches",
+                epochs=chosen.patch_epochs,
+                patches=Patches(chosen.patch_size, chosen.patches_per_image),
+                independent_of=("epochs", "finetune", "test_flips", "ensemble"),
+            ),
+            self.stage(task, name="images", frozen_encoder=chosen.finetune == "head"),
+        ]

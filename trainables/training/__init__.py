@@ -1,0 +1,1 @@
+"""One fit, and the one training loop."""

@@ -1,0 +1,147 @@
+"""One fit, as a pure function from a request and the pixels to held-out predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+import torch
+
+from trainables.contract.recipe import LinearProbe, Network, Recipe, Stage, Task
+from trainables.contract.request import FitRequest, FitResult, RecipeError, Snapshots
+from trainables.contract.settings import CurriculumSettings, Schedule
+from trainables.devices import hardware
+from trainables.devices.determinism import repeatable
+from trainables.inference.prediction import predict_groups
+from trainables.networks import building as networks
+from trainables.recipes import catalogue
+from trainables.training import seeds
+from trainables.training.linear_probe import solve_head
+from trainables.training.loop import StageRun, frozen_features
+from trainables.training.snapshots import Curve, SnapshotKeeper
+from trainables.training.training_set import TrainingSet
+
+
+def run_fit(
+    request: FitRequest, pixels: np.ndarray, snapshots: Snapshots | None = None, *, snapshot_seconds: float = 300.0
+) -> FitResult:
+    """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
+    with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
+        fit = Fit.prepare(request, pixels)
+        keeper = None
+        if snapshots is not None and request.lineage:
+            keeper = SnapshotKeeper(snapshots, request, fit.recipe.settings, fit.stages, snapshot_seconds)
+        trained = [fit.train(member, keeper) for member in range(fit.recipe.settings.ensemble)]
+        members, curves = zip(*trained, strict=True)
+        result = fit.predict(members, pixels, request.held_out)
+    curve = [{**rows[0], "loss": sum(row["loss"] for row in rows) / len(rows)} for rows in zip(*curves, strict=True)]
+    return replace(result, curve=curve, weights=networks.save_weights(members) if request.keep_model else None)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A checked request, ready to train."""
+
+    request: FitRequest
+    recipe: Recipe
+    task: Task
+    stages: list[Stage | LinearProbe]
+    data: TrainingSet
+
+    @classmethod
+    def prepare(cls, request: FitRequest, pixels: np.ndarray) -> "Fit":
+        _check_request(request)
+        recipe = catalogue.load_recipe(request.recipe, request.settings)
+        recipe.settings.check_data(pixels.shape[1:])
+        if isinstance(recipe.settings, CurriculumSettings) and recipe.settings.pretrained != bool(request.pretrained):
+            raise RecipeError(
+                f"pretrained is {recipe.settings.pretrained}, but the weights file is {request.pretrained}"
+            )
+        task = Task(request.classes, pixels.shape[1:], request.pretrained)
+        seeds.seed_globals(request.seed, "stages")
+        return cls(request, recipe, task, _checked_stages(recipe, task), TrainingSet(request, pixels))
+
+    def build(self, member: int) -> Network:
+        return networks.build(self.recipe, self.task, self.request.seed, member)
+
+    def train(self, member: int, keeper: SnapshotKeeper | None) -> tuple[Network, Curve]:
+        network = self.build(member)
+        first, run, curve = self._starting_point(network, member, keeper)
+        for index, stage in enumerate(self.stages[first:], start=first):
+            if isinstance(stage, LinearProbe):
+                weights = self.data.class_weights if stage.class_weights else None
+                seeds.seed_globals(self.request.seed, member, stage.name)
+                features = frozen_features(network, self.data, self.request)
+                losses = [solve_head(network.head, features, self.data.labels, weights)]
+            else:
+                run = run or StageRun(network, stage, self.data, self.request, member)
+                while run.step < run.steps:
+                    run.advance()
+                    if keeper:
+                        keeper.after_step(run, member, index, curve)
+                run.settle_batch_norm()
+                losses, run = run.epoch_losses(), None
+            curve += [{"stage": stage.name, "epoch": epoch, "loss": loss} for epoch, loss in enumerate(losses, start=1)]
+        return network, curve
+
+    def predict(self, members: Sequence[Network], pixels: np.ndarray, groups: Sequence[np.ndarray]) -> FitResult:
+        keep = self.request.keep_model
+        return predict_groups(
+            members,
+            pixels,
+            groups,
+            classes=self.task.classes,
+            flips=self.recipe.settings.test_flips,
+            precision=None if keep else self.request.precision,
+            gradcam=keep,
+        )
+
+    def _starting_point(
+        self, network: Network, member: int, keeper: SnapshotKeeper | None
+    ) -> tuple[int, StageRun | None, Curve]:
+        """The latest stage with a usable snapshot, its run moved to that step, and the curve before it."""
+        for index, stage in reversed(list(enumerate(self.stages))):
+            if keeper and isinstance(stage, Stage):
+                run = StageRun(network, stage, self.data, self.request, member)
+                curve = keeper.resume(run, member, index)
+                if curve is not None or index == 0:
+                    return index, run, curve or []
+        return 0, None, []
+
+
+def _check_request(request: FitRequest) -> None:
+    rows, labels = len(request.train), np.asarray(request.labels)
+    if rows < 2 or len(labels) != rows or len(request.lesions) not in (0, rows):
+        raise ValueError(f"a fit needs 2 rows or more, each with a label: it got {rows} rows and {len(labels)} labels")
+    if labels.min() < 0 or labels.max() >= request.classes:
+        raise ValueError(f"labels must be class numbers from 0 to {request.classes - 1}")
+    if not 0 < request.budget <= 1:
+        raise ValueError(f"a budget is a share above 0 and up to 1, not {request.budget}")
+    if any(np.isin(group, request.train).any() for group in request.held_out):
+        raise ValueError("a held-out row is also a training row")
+
+
+def _checked_stages(recipe: Recipe, task: Task) -> list[Stage | LinearProbe]:
+    listed = recipe.stages(task)
+    if not isinstance(listed, Sequence) or not all(isinstance(stage, Stage | LinearProbe) for stage in listed):
+        raise RecipeError("stages(self, task) must return a list of Stage and LinearProbe")
+    stages = [stage for stage in listed if isinstance(stage, LinearProbe) or stage.epochs > 0]
+    names = [stage.name for stage in stages]
+    if not stages or len(set(names)) < len(names):
+        raise RecipeError(f"a recipe needs a stage with epochs, and a different name for each stage; it has {names}")
+    for stage in stages:
+        if isinstance(stage, Stage):
+            _check_stage(stage, recipe, task)
+    return stages
+
+
+def _check_stage(stage: Stage, recipe: Recipe, task: Task) -> None:
+    if stage.batch_size < 2 or stage.views < 1 or stage.schedule not in get_args(Schedule):
+        raise RecipeError(
+            f"the stage {stage.name!r} needs a batch_size of 2 or more, a view or more, "
+            f"and a schedule among {', '.join(get_args(Schedule))}"
+        )
+    if stage.patches and (len(task.sample_shape) != 3 or stage.patches.size > min(task.sample_shape[1:])):
+        raise RecipeError(f"patches of {stage.patches.size} pixels cannot be cut from samples of {task.sample_shape}")
+    if unknown := [name for name in stage.independent_of if not hasattr(recipe.settings, name)]:
+        raise RecipeError(f"the stage {stage.name!r} is independent_of {unknown}, which are not settings")

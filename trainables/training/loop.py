@@ -1,0 +1,146 @@
+"""The one training loop. A step depends on the state before it and on its place, so training can resume at any step."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from trainables.contract.recipe import Batch, Network, Stage
+from trainables.contract.request import Diverged, FitRequest, RecipeError
+from trainables.devices import hardware
+from trainables.networks import building as networks
+from trainables.training import batches, seeds
+from trainables.training.optimiser import Adam, rate_factor
+from trainables.training.training_set import TrainingSet
+
+_SETTLING_SAMPLES = (32, 512)
+
+
+def budgeted_epochs(stage: Stage, budget: float) -> int:
+    return max(1, round(budget * stage.epochs)) if stage.epochs else 0
+
+
+def frozen_features(network: Network, data: TrainingSet, request: FitRequest) -> Tensor:
+    """The encoder's features of every training sample, in one pass."""
+    network.eval()
+    with torch.no_grad():
+        chunks = data.in_order(networks.chunk_size(data.sample_shape))
+        return torch.cat([networks.encode(network.encoder, chunk, request.precision) for chunk in chunks])
+
+
+class StageRun:
+    """One stage of one network's training. Call `advance` until `step` reaches `steps`."""
+
+    def __init__(self, network: Network, stage: Stage, data: TrainingSet, request: FitRequest, member: int) -> None:
+        self.network, self.stage, self._data, self._request = network, stage, data, request
+        self._place = (request.seed, member, stage.name)
+        # An epoch of patches visits each image several times.
+        self._pool = np.tile(np.arange(len(data)), stage.patches.per_image if stage.patches else 1)
+        self.steps_per_epoch = batches.steps_per_epoch(len(self._pool), stage.batch_size)
+        self.steps = budgeted_epochs(stage, request.budget) * self.steps_per_epoch
+        self.samples_per_step = len(self._pool) / self.steps_per_epoch
+        self.step = 0
+        self.losses = torch.zeros(self.steps, device=data.device)
+        self._batches: dict[int, list[np.ndarray]] = {}
+        self.features: Tensor | None = None  # of every training sample, if the stage encodes once
+
+        network.train()
+        network.encoder.train(not stage.frozen_encoder)
+        frozen = set(network.encoder.parameters()) if stage.frozen_encoder else set()
+        parameters = [p for p in network.parameters() if p.requires_grad and p not in frozen]
+        if not parameters:
+            hint = ": a frozen encoder needs a Network(encoder, head)" if stage.frozen_encoder else ""
+            raise RecipeError(f"the stage {stage.name!r} has no parameter to train{hint}")
+        self.optimiser = Adam(parameters, stage.weight_decay, request.precision)
+
+    @property
+    def encodes_once(self) -> bool:
+        return self.stage.frozen_encoder and self.stage.augmentation is None and self.stage.patches is None
+
+    def advance(self) -> None:
+        epoch, index = divmod(self.step, self.steps_per_epoch)
+        positions = self._pool[self._epoch(epoch)[index]]
+        if self.encodes_once and self.features is None:
+            self.features = frozen_features(self.network, self._data, self._request)
+            self.network.train().encoder.eval()
+        seeds.seed_globals(*self._place, epoch, index, "network")
+        loss = self._loss(positions, seeds.generator(*self._place, epoch, index))
+        self.optimiser.minimise(loss, self.stage.lr * rate_factor(self.stage.schedule, self.step, self.steps))
+        self.losses[self.step] = loss.detach()
+        self.step += 1
+        # The only wait for the device, once an epoch.
+        if index + 1 == self.steps_per_epoch and not self.losses[self.step - index - 1 : self.step].isfinite().all():
+            raise Diverged(f"the loss stopped being finite in epoch {epoch + 1} of the stage {self.stage.name!r}")
+
+    @property
+    def settling_samples(self) -> int:
+        """How many samples `settle_batch_norm` reads: an eighth of those trained on, within limits."""
+        if self.stage.frozen_encoder or not self._batch_norms():
+            return 0
+        trained_on = round(self.steps * self.samples_per_step)
+        return min(len(self._pool), int(np.clip(trained_on // 8, *_SETTLING_SAMPLES)))
+
+    @torch.no_grad()
+    def settle_batch_norm(self) -> None:
+        """Measure batch normalisation's statistics afresh, with the final weights, on batches drawn as in training.
+
+        Running averages trail the weights. After a short fit they are so far off that they reorder its predictions.
+        """
+        if not (count := self.settling_samples):
+            return
+        seeds.seed_globals(*self._place, "settle", "network")
+        rng = seeds.generator(*self._place, "settle")
+        drawn = rng.permutation(self._pool[np.concatenate(self._draw_batches(rng))])[:count]
+        momenta = {norm: norm.momentum for norm in self._batch_norms()}
+        for seen, positions in enumerate(
+            np.array_split(drawn, batches.steps_per_epoch(len(drawn), self.stage.batch_size))
+        ):
+            for norm in momenta:
+                norm.momentum = 1 / (seen + 1)
+            self.network.head(self._encode(self._samples(positions, rng)))
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+
+    def epoch_losses(self) -> list[float]:
+        return self.losses.view(-1, self.steps_per_epoch).double().mean(dim=1).tolist()
+
+    def _batch_norms(self) -> list[_BatchNorm]:
+        return [module for module in self.network.modules() if isinstance(module, _BatchNorm) and module.training]
+
+    def _epoch(self, epoch: int) -> list[np.ndarray]:
+        if epoch not in self._batches:
+            self._batches = {epoch: self._draw_batches(seeds.generator(*self._place, epoch))}
+        return self._batches[epoch]
+
+    def _draw_batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        if self.stage.balanced_batches:
+            return batches.balanced(self._data.labels[self._pool], self.stage.batch_size, rng)
+        return batches.shuffled(len(self._pool), self.stage.batch_size, rng)
+
+    def _loss(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
+        stage, data = self.stage, self._data
+        positions = np.tile(positions, stage.views)
+        if self.features is None:
+            features = self._encode(self._samples(positions, rng))
+        else:
+            features = self.features[hardware.send(positions, data.device)]
+        logits = networks.classify(self.network, features, self._request.classes)
+        labels = hardware.send(data.labels[positions], data.device)
+        weights = data.class_weights if stage.class_weights else None
+        loss = stage.loss(Batch(self.network, features, logits, labels, weights))
+        if not isinstance(loss, Tensor) or loss.ndim != 0 or not loss.requires_grad:
+            raise RecipeError(f"the loss of the stage {stage.name!r} must be a scalar tensor that carries gradients")
+        return loss
+
+    def _samples(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
+        stage = self.stage
+        samples = self._data.patches(positions, stage.patches, rng) if stage.patches else self._data.samples(positions)
+        return stage.augmentation(samples, rng) if stage.augmentation else samples
+
+    def _encode(self, samples: Tensor) -> Tensor:
+        encoder, precision = self.network.encoder, self._request.precision
+        if self.stage.frozen_encoder:
+            with torch.no_grad():
+                chunks = samples.split(networks.chunk_size(samples.shape[1:]))
+                return torch.cat([networks.encode(encoder, chunk, precision) for chunk in chunks])
+        return networks.encode(encoder, samples, precision)

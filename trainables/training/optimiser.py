@@ -1,0 +1,93 @@
+"""Fused Adam, and the learning-rate schedules."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from trainables.contract.request import Precision
+from trainables.contract.settings import Schedule
+
+_WARM_UP = 0.3
+
+
+def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
+    """The share of the peak learning rate at a step, counted from 0."""
+    if schedule == "constant":
+        return 1.0
+    if schedule == "cosine":
+        return _descent(step / steps)
+    done = (step + 0.5) / steps  # the middle of the step, so that a fit of one step still learns
+    if done < _WARM_UP:
+        return 1 - (1 - 1 / 25) * _descent(done / _WARM_UP)
+    return _descent((done - _WARM_UP) / (1 - _WARM_UP))
+
+
+def _descent(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+class Adam:
+    """PyTorch's fused AdamW kernel without `torch.optim.Optimizer`, whose first use imports the compiler."""
+
+    _step_supports_amp_scaling = True  # GradScaler then leaves overflowed steps to the kernel, and never synchronises
+
+    def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float, precision: Precision) -> None:
+        self._parameters = list(parameters)
+        self._weight_decay = weight_decay
+        self._moments = {
+            "mean": [torch.zeros_like(p) for p in self._parameters],
+            "square": [torch.zeros_like(p) for p in self._parameters],
+            "steps": [torch.zeros((), device=p.device) for p in self._parameters],
+        }
+        self._scaler = torch.amp.GradScaler(self._parameters[0].device.type, 2.0**10, enabled=precision == "float16")
+        self.param_groups = [{"params": self._parameters}]  # where GradScaler looks for gradients
+
+    def minimise(self, loss: Tensor, lr: float) -> None:
+        self._scaler.scale(loss).backward()
+        optimiser: Any = self
+        self._scaler.step(optimiser, lr)
+        self._scaler.update()
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self, lr: float) -> None:
+        used = {index: p.grad for index, p in enumerate(self._parameters) if p.grad is not None}
+        mean, square, steps = ([tensors[index] for index in used] for tensors in self._moments.values())
+        adam(
+            [self._parameters[index] for index in used],
+            list(used.values()),
+            mean,
+            square,
+            [],
+            steps,
+            fused=True,
+            grad_scale=getattr(self, "grad_scale", None),
+            found_inf=getattr(self, "found_inf", None),
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=lr,
+            weight_decay=self._weight_decay,
+            decoupled_weight_decay=True,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def state(self) -> dict[str, Tensor]:
+        scaler = self._scaler.state_dict()
+        scaling = {key: torch.tensor(scaler[key]) for key in ("scale", "_growth_tracker") if key in scaler}
+        return self._named_moments() | scaling
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for name, tensor in self._named_moments().items():
+            tensor.copy_(state[name])
+        if scaler := self._scaler.state_dict():
+            self._scaler.load_state_dict({key: state[key].item() if key in state else scaler[key] for key in scaler})
+
+    def _named_moments(self) -> dict[str, Tensor]:
+        return {f"{kind}.{i}": tensor for kind, tensors in self._moments.items() for i, tensor in enumerate(tensors)}
