@@ -1,12 +1,10 @@
 """Which column of a manifest plays which role."""
 
-import re
 from typing import get_args
 
 import pandas as pd
 
-from data_prep.errors import InputError, listing
-from data_prep.manifest.naming import label_key
+from data_prep.manifest.headers import header_key, match_headers, refuse_headers
 from data_prep.settings import DataSettings, Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -14,20 +12,16 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 def with_role_names(table: pd.DataFrame, settings: DataSettings, *, for_prediction: bool) -> pd.DataFrame:
     """The table with each role's column under the role's name, followed by the user's other columns."""
-    claimed = {_header_key(header) for header in settings.columns.values()}
-    headers: dict[str, str] = {}
-    faults = []
-    for role in ROLES:
-        if role not in settings.columns and role in claimed:
-            continue
-        wanted = settings.columns.get(role, role)
-        found = [header for header in table.columns if _header_key(header) == _header_key(wanted)]
-        if len(found) > 1:
-            faults.append(f"the columns {found} could each be the {role}; rename all but one")
-        if found:
-            headers[role] = found[0]
-        elif role in settings.columns:
-            faults.append(f"`columns` gives {wanted!r} for the {role}, but there is no such column")
+    claimed = set(map(header_key, settings.columns.values()))
+    wanted = {
+        role: settings.columns.get(role, role) for role in ROLES if role in settings.columns or role not in claimed
+    }
+    headers, unclear = match_headers(table.columns, {role: [header] for role, header in wanted.items()})
+    faults = [
+        unclear.get(role) or f"`columns` gives {header!r} for the {role}, but there is no such column"
+        for role, header in wanted.items()
+        if role in unclear or (role in settings.columns and role not in headers)
+    ]
 
     needed = {"path": ""}
     if not for_prediction:
@@ -41,13 +35,8 @@ def with_role_names(table: pd.DataFrame, settings: DataSettings, *, for_predicti
         for role, otherwise in needed.items()
         if role not in headers and role not in settings.columns
     ]
-    if faults:
-        raise InputError(f"{settings.manifest} has the columns {list(table.columns)}:\n{listing(faults)}")
+    refuse_headers(settings.manifest, table.columns, faults)
 
     for header in table.columns.difference(list(headers.values()), sort=False):
         headers[f"{header} (unused)" if header in ROLES else header] = header
     return pd.DataFrame({name: table[header] for name, header in headers.items()})
-
-
-def _header_key(header: str) -> str:
-    return re.sub(r"[ _-]+", "_", label_key(header))
