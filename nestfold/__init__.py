@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from trainables.contract.recipe import cross_entropy as cross_entropy
     from trainables.contract.request import RecipeError as RecipeError
     from trainables.contract.settings import Settings as Settings
+    from trainables.contract.settings import TimmSettings as TimmSettings
     from trainables.contract.settings import setting as setting
+    from trainables.networks.timm_encoder import TimmEncoder as TimmEncoder
     from trainables.training.contract_check import check_recipe as check_recipe
 
 _HOMES = {
@@ -48,7 +50,8 @@ _HOMES = {
     "trainables.contract.patches": ("Patches",),
     "trainables.contract.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
     "trainables.contract.request": ("RecipeError",),
-    "trainables.contract.settings": ("Settings", "setting"),
+    "trainables.contract.settings": ("Settings", "TimmSettings", "setting"),
+    "trainables.networks.timm_encoder": ("TimmEncoder",),
 }
 
 

@@ -13,6 +13,7 @@ from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
 from orchestrator.study.methods import corners_of
 from orchestrator.study.schema import Study
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import RecipeError
 from trainables.recipes import catalogue
 
@@ -43,6 +44,6 @@ class Design:
         for name, method in self.study.methods.items():
             try:
                 for settings in corners_of(method):
-                    catalogue.check_data(method["recipe"], settings, shape)
+                    catalogue.check_data(RecipeReference.parse(method["recipe"]), settings, shape)
             except RecipeError as error:
                 raise InputError(f"methods.{name}: {error}") from None

@@ -66,7 +66,7 @@ def finalize(
         assert record and search.refit
         summary = report_run(folder.path).tables["summary"]
         estimate = summary[(summary["method"] == method) & (summary["fraction"] == study.label_fractions[-1])]
-        recipe, settings = search.refit.request.recipe, dict(search.refit.request.settings)
+        recipe, settings = str(search.refit.request.recipe), dict(search.refit.request.settings)
         if isinstance(settings.get("weights"), str):
             settings["weights"] = Path(settings["weights"]).name  # the folder is for sharing
         file = recipe_file(recipe)

@@ -57,9 +57,12 @@ def predict(
         cohort = prepare(manifest, settings, out / "prepared", progress=observer.preparing)
     notes = _vetted(cohort, model, observer)
 
+    from trainables.contract.references import RecipeReference
     from trainables.inference import prediction as inference
 
-    result = inference.predict(runnable, model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam)
+    result = inference.predict(
+        RecipeReference.parse(runnable), model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam
+    )
     table = _with_predictions(cases, result.probabilities.astype(float), model)
     Output(out).clear()  # an earlier validation's report is not about these predictions
     with whole_file(out / "predictions.csv") as file:

@@ -23,7 +23,8 @@ from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.study.methods import corners_of
 from orchestrator.study.schema import Study
-from trainables.contract.request import Precision
+from trainables.contract.references import RecipeReference
+from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
 SAVE_SECONDS = 2.0
@@ -100,7 +101,7 @@ class Session:
         study, provenance = self.study, self.provenance
         for method in study.methods.values():
             for settings in corners_of(method):
-                catalogue.pretrained_file(method["recipe"], settings)
+                catalogue.pretrained_file(RecipeReference.parse(method["recipe"]), settings)
         provenance.versions = {name: _also(provenance.versions.get(name, ""), now) for name, now in versions().items()}
         with ray_session(address, workers, study.resources) as scratch:
             from orchestrator.execution.tune_executor import TuneExecutor

@@ -50,11 +50,11 @@ class Supply:
         """The request with its files where this node can read them."""
         if self.at_home:
             return request
-        file, colon, name = request.recipe.rpartition(":")
+        recipe, weights = request.recipe, request.pretrained
         return dataclasses.replace(
             request,
-            recipe=f"{self._unpacked(Path(file))}:{name}" if colon else name,
-            pretrained=request.pretrained and self._unpacked(request.pretrained),
+            recipe=recipe.at(self._unpacked(recipe.file)) if recipe.file else recipe,
+            pretrained=weights and weights.at(self._unpacked(weights.path)),
         )
 
     def _unpacked(self, file: Path) -> Path:
@@ -88,7 +88,7 @@ class Supplier:
     def supply_for(self, request: FitRequest) -> Supply:
         if self.supply.remote_store is None:
             return self.supply
-        files = [Path(file) for file in (request.recipe.rpartition(":")[0], request.pretrained) if file]
+        files = [file for file in (request.recipe.file, request.pretrained and request.pretrained.path) if file]
         return dataclasses.replace(self.supply, parcels={file: self._parcel(file) for file in files})
 
 

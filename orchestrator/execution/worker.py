@@ -118,4 +118,4 @@ def _reply(outcome: Outcome = "idle", message: str = "", warnings: tuple[str, ..
 
 
 def _file_of(request: FitRequest) -> str:
-    return request.recipe.rpartition(":")[0]
+    return str(request.recipe.file or "")

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from data_prep.cohort.prepared import Cohort
-from orchestrator.hashing import digest, file_digest, seed_from
+from orchestrator.hashing import digest, seed_from
 from orchestrator.search.folds import Split
 from orchestrator.study.methods import Settings, settings_of
 from orchestrator.study.schema import Study
-from trainables.contract.request import FitRequest, Precision
+from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.contract.request import FitRequest
+from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
 
@@ -51,22 +52,21 @@ class FitMaker:
         self.labels = cohort.samples["label"].map({name: i for i, name in enumerate(cohort.classes)}).to_numpy(int)
         self.positive = cohort.classes.index(cohort.positive) if cohort.positive else None
         self._facts = cache(self._facts_of)
-        self._file_digest = cache(file_digest)
         self._recipe_version = cache(catalogue.recipe_version)
-        self._pretrained: dict[str, Path | None] = {}
+        self._pretrained: dict[str, WeightsFile | None] = {}
 
     def fit(self, method: str, searched: Settings, budget: float, fraction: float, split: Split, *, keep: bool) -> Fit:
-        recipe = self.study.methods[method]["recipe"]
+        recipe = RecipeReference.parse(self.study.methods[method]["recipe"])
         settings = settings_of(self.study.methods[method], searched)
-        source = digest(recipe, [value for value in settings.values() if not isinstance(value, float)])
+        source = digest(str(recipe), [value for value in settings.values() if not isinstance(value, float)])
         if source not in self._pretrained:
             self._pretrained[source] = catalogue.pretrained_file(recipe, settings)
         pretrained = self._pretrained[source]
         facts = self._facts(split)
         lineage = digest(
-            recipe.rpartition(":")[2],
+            recipe.name,
             self._recipe_version(recipe),
-            pretrained and self._file_digest(pretrained),
+            pretrained and pretrained.digest,
             self.precision,
             len(self.cohort.classes),
             facts.seed,

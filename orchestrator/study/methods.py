@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import RecipeError
 from trainables.recipes import catalogue
 
@@ -44,7 +45,7 @@ def ranges_of(method: Method) -> dict[str, tuple[str, list[Any]]]:
 def settings_of(method: Method, searched: Settings) -> Settings:
     """Every setting of one candidate, in the recipe's own types."""
     given = {name: value for name, value in {**method, **searched}.items() if name != "recipe"}
-    settings_type: type = catalogue.settings_type(method["recipe"])
+    settings_type: type = catalogue.settings_type(RecipeReference.parse(method["recipe"]))
     adapter = _adapter(settings_type)
     try:
         settings = adapter.dump_python(adapter.validate_python(given), mode="json")
@@ -80,7 +81,10 @@ def checked_method(written: Method, folder: Path) -> Method:
     if colon:
         method["recipe"] = f"{_beside(folder, file)}:{name}"
     try:
-        types = {field.name: field.type for field in dataclasses.fields(catalogue.settings_type(method["recipe"]))}
+        types = {
+            field.name: field.type
+            for field in dataclasses.fields(catalogue.settings_type(RecipeReference.parse(method["recipe"])))
+        }
     except RecipeError as error:
         raise KeyFault(str(error), "recipe") from None
     for name, value in written.items():

@@ -1,21 +1,23 @@
 """What goes into a fit and what comes out. No torch here, so that a driver need not import it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
-Precision = Literal["float32", "bfloat16", "float16"]
+from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.devices.description import Precision
+
+SettingValues = Mapping[str, Any]  # by name, as a study file gives them; each recipe has names of its own
 
 
 @dataclass(frozen=True)
 class FitRequest:
     """One fit. It names held-out rows, and holds neither their labels nor their marks."""
 
-    recipe: str  # a built-in name, or "path/to/file.py:Name"
-    settings: dict[str, Any]
+    recipe: RecipeReference
+    settings: SettingValues
     budget: float  # the share of every stage's epochs
     precision: Precision
     seed: int
@@ -25,14 +27,23 @@ class FitRequest:
     lesions: Sequence[Sequence[Sequence[float]]]  # boxes (x_min, y_min, x_max, y_max) of those rows
     held_out: Sequence[np.ndarray]  # groups of rows; no group's predictions depend on another group
     keep_model: bool = False  # also return weights, embeddings and Grad-CAM maps
-    pretrained: Path | None = None  # the file that `catalogue.pretrained_file` gave
+    pretrained: WeightsFile | None = None  # what `catalogue.pretrained_file` gave
     lineage: str = ""  # hashes all that decides training, except settings and budget; names snapshots
+
+
+class EpochLoss(TypedDict):
+    stage: str
+    epoch: int  # from 1
+    loss: float
+
+
+Curve = list[EpochLoss]
 
 
 @dataclass(frozen=True)
 class FitResult:
     probabilities: np.ndarray  # float32 (held-out rows, classes), group after group
-    curve: list[dict[str, Any]]  # one {"stage", "epoch", "loss"} an epoch, epochs from 1
+    curve: Curve
     weights: bytes | None = None  # safetensors
     embeddings: np.ndarray | None = None  # float16 (held-out rows, features)
     gradcam: np.ndarray | None = None  # float16 (held-out rows, *coarse map), for the predicted class

@@ -1,8 +1,10 @@
-"""Settings, with the papers' values as defaults. No torch here, so that a driver need not import it."""
+"""The settings that recipes share. No torch here, so that a driver need not import it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
+from trainables.contract.references import WeightsSource
 from trainables.contract.request import RecipeError
 
 Schedule = Literal["constant", "cosine", "one-cycle"]
@@ -39,59 +41,25 @@ class Settings:
         if self.symmetries == "all" and len(set(sample_shape[1:])) > 1:
             raise RecipeError(f"symmetries: all swaps axes, but the samples' edges are {sample_shape[1:]}: use flips")
 
-
-@dataclass(frozen=True, kw_only=True)
-class ContrastiveSettings(Settings):
-    epochs: int = setting(200, ge=1, le=100_000)
-    batch_size: int = setting(128, ge=2, le=65_536)
-    lr: float = setting(1e-4, gt=0)
-    loss: Literal["ce", "simclr", "supcon", "supcon+ce"] = "supcon+ce"
-    temperature: float = setting(0.1, gt=0)
-    positives: Literal["inside", "outside"] = "inside"
-    ce_weight: float = setting(1.0, gt=0)
-    depth: Literal[10, 18, 34, 50] = 18
-    width: int = setting(64, ge=1, le=256)
-    stem: Literal["hara", "gentle"] = "hara"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.loss == "supcon+ce" and self.class_weights:
-            raise ValueError("loss: supcon+ce trains on balanced batches already: set class_weights to false")
-        if self.loss.startswith("supcon") and self.batch_size < 4:
-            raise ValueError(f"loss: {self.loss} needs pairs of each class, so a batch_size of 4 or more")
-
-    def check_data(self, sample_shape: tuple[int, ...]) -> None:
-        if len(sample_shape) != 4:
-            raise RecipeError("recipe: contrastive takes volumes, but the samples are images: use recipe: curriculum")
-        super().check_data(sample_shape)
+    def weights_source(self) -> WeightsSource:
+        """What fits start from: the file that a setting called `weights` names, if there is one."""
+        named = getattr(self, "weights", None)
+        return WeightsSource(Path(named) if isinstance(named, str) else None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CurriculumSettings(Settings):
-    batch_size: int = setting(8, ge=2, le=65_536)
-    augment: bool = True
-    class_weights: bool = True
-    model: str = "inception_resnet_v2"
+class TimmSettings(Settings):
+    """For a recipe built on a timm model. The model's weights arrive as `task.pretrained_file`."""
+
+    model: str = "resnet18"
     pretrained: bool = True
     weights: str | None = None
-    patch_size: int = setting(256, ge=8)
-    patch_epochs: int = setting(25, ge=0, le=100_000)
-    patches_per_image: int = setting(4, ge=1, le=64)
-    finetune: Literal["head", "all"] = "head"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.weights is not None and not self.pretrained:
             raise ValueError("pretrained: false asks for a random start, but weights names a file: remove one")
-        if not self.pretrained and self.patch_epochs == 0 and self.finetune == "head":
-            raise ValueError("pretrained: false with patch_epochs: 0 never trains the encoder: set finetune: all")
 
-    def check_data(self, sample_shape: tuple[int, ...]) -> None:
-        if len(sample_shape) != 3:
-            raise RecipeError("recipe: curriculum takes images, but the samples are volumes: use recipe: contrastive")
-        if self.patch_epochs and self.patch_size > min(sample_shape[1:]):
-            raise RecipeError(
-                f"patch_size is {self.patch_size}, but the prepared images' size is {min(sample_shape[1:])}: "
-                "lower patch_size (the paper's is half the size)"
-            )
-        super().check_data(sample_shape)
+    def weights_source(self) -> WeightsSource:
+        local = super().weights_source().local
+        return WeightsSource(local, self.model, download=self.pretrained and local is None)

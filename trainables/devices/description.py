@@ -1,8 +1,9 @@
 """What a worker says about the hardware that it trains on. No torch here, so that a driver need not import it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from trainables.contract.request import Precision
+Precision = Literal["float32", "bfloat16", "float16"]
 
 CUDA_CONTEXT_BYTES = 600 * 2**20  # what each process takes on a card, beside the memory that torch counts
 GPU_SHARES = (0.125, 0.25, 0.5, 1.0)  # few, because a worker is reused only for an equal claim

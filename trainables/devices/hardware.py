@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trainables.contract.request import Precision
 from trainables.devices import gpu_faults
-from trainables.devices.description import Hardware, torch_bytes_for
+from trainables.devices.description import Hardware, Precision, torch_bytes_for
 from trainables.devices.determinism import determinism_warnings as determinism_warnings
 from trainables.devices.gpu_faults import is_out_of_gpu_memory as is_out_of_gpu_memory
 

@@ -3,25 +3,31 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from trainables.contract.recipe import Network, Task
-from trainables.contract.request import Diverged, FitResult, Precision
-from trainables.devices import hardware
+from trainables.contract.references import RecipeReference
+from trainables.contract.request import Diverged, FitResult, SettingValues
+from trainables.devices import hardware, seeds
+from trainables.devices.description import Precision
 from trainables.devices.determinism import repeatable
 from trainables.inference.gradcam import Tap, find_layer, hooked
 from trainables.networks import building as networks
+from trainables.networks.inputs import as_input, read
 from trainables.recipes import catalogue
-from trainables.training import seeds
-from trainables.training.training_set import as_input, read
 
 
 def predict(
-    recipe: str, settings: dict[str, Any], classes: int, weights: bytes, pixels: np.ndarray, *, gradcam: bool = False
+    recipe: RecipeReference,
+    settings: SettingValues,
+    classes: int,
+    weights: bytes,
+    pixels: np.ndarray,
+    *,
+    gradcam: bool = False,
 ) -> FitResult:
     """Predict prepared samples from a fit's saved weights, as that fit predicted its held-out rows."""
     with seeds.globals_restored(), repeatable(hardware.device()):

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from trainables.contract.recipe import Network, Recipe, Task
-from trainables.contract.request import Precision, RecipeError
-from trainables.devices import hardware
+from trainables.contract.request import RecipeError
+from trainables.devices import hardware, seeds
+from trainables.devices.description import Precision
 from trainables.kernels.kernel_guard import guard_convolutions
-from trainables.training import seeds
 
 
 def build(recipe: Recipe, task: Task, seed: int, member: int) -> Network:

@@ -1,4 +1,4 @@
-"""Finds a timm model's weights. That takes timm, so a driver without it asks a child process."""
+"""Finds the weights that a recipe asks for. A timm model's take timm, so a driver without it asks a child process."""
 
 import functools
 import json
@@ -6,14 +6,27 @@ import subprocess
 import sys
 from pathlib import Path
 
+from trainables.contract.references import WeightsFile, WeightsSource
 from trainables.contract.request import RecipeError
 
 
-def find(model: str, local: Path | None, *, download: bool) -> Path | None:
-    """Check the model's name, and return the local file, the downloaded one, or None for a random start."""
-    if "timm" in sys.modules:
-        return _find_here(model, local, download)
-    return _find_in_child(model, local, download, local.stat().st_mtime_ns if local else 0)
+def find(source: WeightsSource) -> WeightsFile | None:
+    """The local file, the downloaded one, or None for a random start."""
+    if source.local is None:
+        return _find_once(source, ())
+    if not source.local.is_file():
+        raise RecipeError(f"weights: there is no file {source.local}")
+    status = source.local.stat()
+    return _find_once(source, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.cache
+def _find_once(source: WeightsSource, _file_status: tuple[int, ...]) -> WeightsFile | None:
+    path = source.local
+    if source.timm_model is not None:
+        look_up = _find_here if "timm" in sys.modules else _find_in_child
+        path = look_up(source.timm_model, source.local, source.download)
+    return None if path is None else WeightsFile.read(path)
 
 
 def _find_here(model: str, local: Path | None, download: bool) -> Path | None:
@@ -25,8 +38,7 @@ def _find_here(model: str, local: Path | None, download: bool) -> Path | None:
     return timm_encoder.download(model) if download else local
 
 
-@functools.cache
-def _find_in_child(model: str, local: Path | None, download: bool, _modified: int) -> Path | None:
+def _find_in_child(model: str, local: Path | None, download: bool) -> Path | None:
     question = json.dumps([model, local and str(local), download])
     # -P keeps the user's folder off the import path.
     child = subprocess.run([sys.executable, "-P", "-m", __name__, question], capture_output=True, text=True)

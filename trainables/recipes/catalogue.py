@@ -1,14 +1,16 @@
-"""Recipes by name. For the built-in ones, only `load_recipe` imports torch."""
+"""Recipes by reference. For the built-in ones, only `load_recipe` imports torch."""
 
 import dataclasses
 import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from trainables.contract import user_files
-from trainables.contract.request import RecipeError
-from trainables.contract.settings import ContrastiveSettings, CurriculumSettings, Settings
+from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.contract.request import RecipeError, SettingValues
+from trainables.contract.settings import Settings
 from trainables.networks import pretrained
+from trainables.recipes import user_files
+from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
 
 if TYPE_CHECKING:
     from trainables.contract.recipe import Recipe
@@ -21,44 +23,37 @@ class _BuiltIn(NamedTuple):
 
 
 _BUILT_IN = {
-    "contrastive": _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings, "1"),
-    "curriculum": _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings, "1"),
+    RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings, "1"),
+    RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings, "1"),
 }
-BUILT_IN_RECIPES = tuple(_BUILT_IN)
+BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 
 
-def settings_type(recipe: str) -> type[Settings]:
+def settings_type(recipe: RecipeReference) -> type[Settings]:
     """The frozen dataclass of a recipe's settings."""
     return _BUILT_IN[recipe].settings if recipe in _BUILT_IN else _recipe_type(recipe).Settings
 
 
-def recipe_version(recipe: str) -> str:
+def recipe_version(recipe: RecipeReference) -> str:
     """Changes whenever the recipe's results may."""
-    return _BUILT_IN[recipe].version if recipe in _BUILT_IN else user_files.content_hash(*_file_and_name(recipe))
+    return _BUILT_IN[recipe].version if recipe in _BUILT_IN else user_files.content_hash(_file_of(recipe), recipe.name)
 
 
-def check_data(recipe: str, settings: dict[str, Any], sample_shape: tuple[int, ...]) -> None:
+def check_data(recipe: RecipeReference, settings: SettingValues, sample_shape: tuple[int, ...]) -> None:
     """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""
     _filled(recipe, settings).check_data(tuple(sample_shape))
 
 
-def pretrained_file(recipe: str, settings: dict[str, Any]) -> Path | None:
+def pretrained_file(recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
     """Find or fetch the weights that fits start from. None means that the settings ask for none."""
-    filled = _filled(recipe, settings)
-    named = getattr(filled, "weights", None)
-    local = Path(named) if isinstance(named, str) else None
-    if local is not None and not local.is_file():
-        raise RecipeError(f"weights: there is no file {local}")
-    if not isinstance(filled, CurriculumSettings):
-        return local
-    return pretrained.find(filled.model, local, download=filled.pretrained and local is None)
+    return pretrained.find(_filled(recipe, settings).weights_source())
 
 
-def load_recipe(recipe: str, settings: dict[str, Any]) -> "Recipe":
+def load_recipe(recipe: RecipeReference, settings: SettingValues) -> "Recipe":
     return _recipe_type(recipe)(_filled(recipe, settings))
 
 
-def _filled(recipe: str, settings: dict[str, Any]) -> Settings:
+def _filled(recipe: RecipeReference, settings: SettingValues) -> Settings:
     kind = settings_type(recipe)
     known = [field.name for field in dataclasses.fields(kind)]
     if unknown := sorted(set(settings) - set(known)):
@@ -69,14 +64,14 @@ def _filled(recipe: str, settings: dict[str, Any]) -> Settings:
         raise RecipeError(str(error)) from error
 
 
-def _recipe_type(recipe: str) -> "type[Recipe]":
+def _recipe_type(recipe: RecipeReference) -> "type[Recipe]":
     if recipe in _BUILT_IN:
         return pkgutil.resolve_name(_BUILT_IN[recipe].location)
-    return user_files.recipe_type(*_file_and_name(recipe))
+    return user_files.recipe_type(_file_of(recipe), recipe.name)
 
 
-def _file_and_name(recipe: str) -> tuple[Path, str]:
-    file, _, name = recipe.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
-        raise RecipeError(f"unknown recipe {recipe!r}: use {', '.join(_BUILT_IN)}, or your own as my_file.py:Name")
-    return Path(file), name
+def _file_of(recipe: RecipeReference) -> Path:
+    if recipe.file is None or recipe.file.suffix != ".py" or not recipe.name.isidentifier():
+        known = ", ".join(BUILT_IN_RECIPES)
+        raise RecipeError(f"unknown recipe {str(recipe)!r}: use {known}, or your own as my_file.py:Name")
+    return recipe.file

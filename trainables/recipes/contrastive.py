@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from trainables.contract.augmentation import VOLUME_AUGMENTATION
 from trainables.contract.recipe import Batch, LinearProbe, Network, Recipe, Stage, Task, cross_entropy
-from trainables.contract.settings import ContrastiveSettings
 from trainables.networks.resnet3d import ResNet3d
+from trainables.recipes.built_in_settings import ContrastiveSettings
 from trainables.recipes.losses import class_aware_simclr, supervised_contrastive
 
 _PROJECTION = 128

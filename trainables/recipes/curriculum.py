@@ -4,8 +4,8 @@ from torch import nn
 
 from trainables.contract.patches import Patches
 from trainables.contract.recipe import Network, Recipe, Stage, Task
-from trainables.contract.settings import CurriculumSettings
 from trainables.networks.timm_encoder import TimmEncoder
+from trainables.recipes.built_in_settings import CurriculumSettings
 
 
 class Curriculum(Recipe):

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -11,12 +10,12 @@ import safetensors.torch
 import torch
 
 from trainables.contract.recipe import Stage
-from trainables.contract.request import Diverged, FitRequest, FitResult, RecipeError
-from trainables.contract.user_files import users_traceback
-from trainables.devices import hardware
+from trainables.contract.references import RecipeReference
+from trainables.contract.request import Diverged, FitRequest, FitResult, RecipeError, SettingValues
+from trainables.devices import hardware, seeds
 from trainables.inference import prediction as inference
 from trainables.recipes import catalogue
-from trainables.training import seeds
+from trainables.recipes.user_files import users_traceback
 from trainables.training.fit import Fit, run_fit
 
 _SAMPLES_PER_CLASS = 4
@@ -28,7 +27,7 @@ def check_recipe(
     recipe: str,
     sample_shape: tuple[int, ...] = (1, 32, 32, 32),
     *,
-    settings: dict[str, Any] | None = None,
+    settings: SettingValues | None = None,
     classes: int = 2,
 ) -> list[str]:
     """Return the checks that the recipe passed, or raise RecipeError at the first that it fails.
@@ -37,9 +36,10 @@ def check_recipe(
     """
     if len(sample_shape) not in (3, 4):
         raise RecipeError(f"a sample's shape is (1, size, size, size) or (3, size, size), not {sample_shape}")
+    reference = RecipeReference.parse(recipe)
     try:
         with seeds.globals_restored():
-            trial = _Trial(recipe, settings or {}, tuple(sample_shape), classes)
+            trial = _Trial(reference, settings or {}, tuple(sample_shape), classes)
             checks = trial.plain_settings, trial.trains_head, trial.repeats, trial.scores_alone, trial.reloads
             return [check() for check in (*checks, trial.resumes, trial.shares_stages)]
     except RecipeError:
@@ -51,8 +51,8 @@ def check_recipe(
             raise RecipeError(
                 f"{recipe} ran out of GPU memory on samples of {sample_shape}: try a smaller shape, or a free card"
             ) from error
-        file = Path(recipe.rpartition(":")[0])
-        raise RecipeError(f"{recipe} failed on samples of {sample_shape}:\n{users_traceback(error, file)}") from error
+        frames = users_traceback(error, reference.file)
+        raise RecipeError(f"{recipe} failed on samples of {sample_shape}:\n{frames}") from error
 
 
 class _FirstSaves(dict[str, bytes]):
@@ -66,7 +66,9 @@ class _FirstSaves(dict[str, bytes]):
 
 
 class _Trial:
-    def __init__(self, recipe: str, settings: dict[str, Any], sample_shape: tuple[int, ...], classes: int) -> None:
+    def __init__(
+        self, recipe: RecipeReference, settings: SettingValues, sample_shape: tuple[int, ...], classes: int
+    ) -> None:
         labels = np.arange(classes * _SAMPLES_PER_CLASS) % classes
         noise = np.random.default_rng(0).integers(0, 256, (len(labels) + _HELD_OUT, *sample_shape), dtype=np.uint8)
         self.pixels = noise if len(sample_shape) == 3 else (noise / 127.5 - 1).astype(np.float16)
@@ -154,7 +156,7 @@ class _Trial:
                 replace(settings, **{name: other})
             except ValueError:
                 continue
-            return replace(self.request, settings=self.request.settings | {name: other})
+            return replace(self.request, settings={**self.request.settings, name: other})
         return None
 
     def _predict(self, rows: np.ndarray) -> np.ndarray:

@@ -8,17 +8,16 @@ import numpy as np
 import torch
 
 from trainables.contract.recipe import LinearProbe, Network, Recipe, Stage, Task
-from trainables.contract.request import FitRequest, FitResult, RecipeError, Snapshots
-from trainables.contract.settings import CurriculumSettings, Schedule
-from trainables.devices import hardware
+from trainables.contract.request import Curve, FitRequest, FitResult, RecipeError, Snapshots
+from trainables.contract.settings import Schedule
+from trainables.devices import hardware, seeds
 from trainables.devices.determinism import repeatable
 from trainables.inference.prediction import predict_groups
 from trainables.networks import building as networks
 from trainables.recipes import catalogue
-from trainables.training import seeds
 from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun, frozen_features
-from trainables.training.snapshots import Curve, SnapshotKeeper
+from trainables.training.snapshots import SnapshotKeeper
 from trainables.training.training_set import TrainingSet
 
 
@@ -34,7 +33,8 @@ def run_fit(
         trained = [fit.train(member, keeper) for member in range(fit.recipe.settings.ensemble)]
         members, curves = zip(*trained, strict=True)
         result = fit.predict(members, pixels, request.held_out)
-    curve = [{**rows[0], "loss": sum(row["loss"] for row in rows) / len(rows)} for rows in zip(*curves, strict=True)]
+    epochs = zip(*curves, strict=True)
+    curve = [rows[0] | {"loss": sum(row["loss"] for row in rows) / len(rows)} for rows in epochs]
     return replace(result, curve=curve, weights=networks.save_weights(members) if request.keep_model else None)
 
 
@@ -53,11 +53,11 @@ class Fit:
         _check_request(request)
         recipe = catalogue.load_recipe(request.recipe, request.settings)
         recipe.settings.check_data(pixels.shape[1:])
-        if isinstance(recipe.settings, CurriculumSettings) and recipe.settings.pretrained != bool(request.pretrained):
-            raise RecipeError(
-                f"pretrained is {recipe.settings.pretrained}, but the weights file is {request.pretrained}"
-            )
-        task = Task(request.classes, pixels.shape[1:], request.pretrained)
+        source, weights = recipe.settings.weights_source(), request.pretrained.path if request.pretrained else None
+        if source.is_random != (weights is None):
+            asked = "a random start" if source.is_random else "pretrained weights"
+            raise RecipeError(f"the settings ask for {asked}, but the weights file is {weights}")
+        task = Task(request.classes, pixels.shape[1:], weights)
         seeds.seed_globals(request.seed, "stages")
         return cls(request, recipe, task, _checked_stages(recipe, task), TrainingSet(request, pixels))
 

@@ -7,9 +7,9 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from trainables.contract.recipe import Batch, Network, Stage
 from trainables.contract.request import Diverged, FitRequest, RecipeError
-from trainables.devices import hardware
+from trainables.devices import hardware, seeds
 from trainables.networks import building as networks
-from trainables.training import batches, seeds
+from trainables.training import batches
 from trainables.training.optimiser import Adam, rate_factor
 from trainables.training.training_set import TrainingSet
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from trainables.contract.request import Precision
 from trainables.contract.settings import Schedule
+from trainables.devices.description import Precision
 
 _WARM_UP = 0.3
 

@@ -10,34 +10,36 @@ import json
 import time
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from trainables.contract.recipe import LinearProbe, Stage
-from trainables.contract.request import FitRequest, Snapshots
+from trainables.contract.request import Curve, FitRequest, Snapshots
+from trainables.contract.settings import Settings
 from trainables.networks.building import plain_tensors
 from trainables.recipes import catalogue
 from trainables.training.loop import StageRun, budgeted_epochs
-
-Curve = list[dict[str, Any]]
 
 
 class SnapshotKeeper:
     """Decides what one fit saves, and where it may start."""
 
     def __init__(
-        self, store: Snapshots, request: FitRequest, settings: Any, stages: Sequence[Stage | LinearProbe], every: float
+        self,
+        store: Snapshots,
+        request: FitRequest,
+        settings: Settings,
+        stages: Sequence[Stage | LinearProbe],
+        every: float,
     ) -> None:
         self._store, self._request, self._stages, self._every = store, request, stages, every
         self._settings = dataclasses.asdict(settings)
         self._origin = [request.lineage, catalogue.recipe_version(request.recipe), request.precision, int(request.seed)]
         if request.pretrained is not None:  # by content: the path differs between machines, and may hold new weights
             self._settings.pop("weights", None)
-            with request.pretrained.open("rb") as file:
-                self._origin.append(hashlib.file_digest(file, "sha256").hexdigest())
+            self._origin.append(request.pretrained.digest)
         self._last_save = time.monotonic()
         self._is_long = False
 

@@ -11,10 +11,9 @@ import torch
 
 from trainables.contract.recipe import Network, Stage
 from trainables.contract.request import FitRequest
-from trainables.devices import hardware
+from trainables.devices import hardware, seeds
 from trainables.devices.determinism import repeatable
 from trainables.networks import building as networks
-from trainables.training import seeds
 from trainables.training.fit import Fit
 from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun

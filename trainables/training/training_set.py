@@ -1,4 +1,4 @@
-"""A fit's training rows, addressed by position, and the way from stored pixels to a network's input."""
+"""A fit's training rows, addressed by position."""
 
 from collections.abc import Iterator
 
@@ -9,19 +9,10 @@ from torch import Tensor
 from trainables.contract.patches import Patches
 from trainables.contract.request import FitRequest
 from trainables.devices import hardware
+from trainables.networks.inputs import as_input, read
 
 _RESIDENT_SHARE = 0.1  # of the GPU memory that the fit may use
 _UPLOAD_ROWS = 64
-
-
-def as_input(stored: Tensor) -> Tensor:
-    """Stored pixels as float32 in [-1, 1]."""
-    return stored.float().div_(127.5).sub_(1) if stored.dtype == torch.uint8 else stored.float()
-
-
-def read(pixels: np.ndarray, rows: np.ndarray) -> Tensor:
-    """A copy of some rows of the mapped file, on the device."""
-    return hardware.send(np.ascontiguousarray(pixels[rows]), hardware.device())
 
 
 class TrainingSet:

@@ -27,7 +27,7 @@ def recipe_type(file: Path, name: str) -> "type[Recipe]":
     return _load(file, name, _source(file))
 
 
-def users_traceback(error: BaseException, file: Path) -> str:
+def users_traceback(error: BaseException, file: Path | None) -> str:
     """The traceback from the first frame in the user's file onward."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = list(itertools.dropwhile(lambda frame: frame.filename != str(file), frames))
@@ -51,8 +51,8 @@ def _source(file: Path) -> bytes:
 
 @functools.lru_cache(maxsize=64)
 def _load(file: Path, name: str, source: bytes) -> "type[Recipe]":
-    from trainables.contract.function_recipe import recipe_from_function
     from trainables.contract.recipe import Recipe
+    from trainables.recipes.function_recipe import recipe_from_function
 
     module = _run(file, name, source)
     if not hasattr(module, name):
