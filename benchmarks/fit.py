@@ -26,6 +26,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.stock_networks import ContrastiveNet, supcon_ce_loss
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import FitRequest
 from trainables.devices import hardware
 from trainables.training.fit import run_fit
@@ -151,7 +152,8 @@ class Images(Dataset):
 def ours(case: Case, pixels: np.ndarray, labels: np.ndarray) -> None:
     rows, precision = np.arange(len(pixels)), hardware.describe().precision
     train, held_out = rows[:-HELD_OUT], rows[-HELD_OUT:]
-    run_fit(FitRequest(case.recipe, case.settings, 1, precision, 0, 2, train, labels, [], [held_out]), pixels)
+    recipe = RecipeReference(case.recipe)
+    run_fit(FitRequest(recipe, case.settings, 1, precision, 0, 2, train, labels, [], [held_out]), pixels)
 
 
 def load_pixels(case: Case, count: int, files: list[Path]) -> tuple[np.ndarray, str]:

@@ -22,15 +22,16 @@ import torch
 from torch.nn import functional
 
 from trainables.contract.recipe import Stage
-from trainables.contract.request import FitRequest, FitResult, Precision
+from trainables.contract.references import RecipeReference
+from trainables.contract.request import FitRequest, FitResult, SettingValues
 from trainables.devices import hardware
-from trainables.devices.description import CUDA_CONTEXT_BYTES, gpu_share_for
-from trainables.devices.determinism import repeatable
-from trainables.inference import prediction as inference
-from trainables.training.fit import Fit, run_fit
+from trainables.devices.description import CUDA_CONTEXT_BYTES, Precision, gpu_share_for
+from trainables.inference import prediction
+from trainables.kernels.determinism import repeatable
+from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.loop import StageRun
 
-METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+METHODS: dict[str, tuple[str, SettingValues]] = {
     "ce": ("contrastive", {"loss": "ce"}),
     "ce-augmented": ("contrastive", {"loss": "ce", "augment": True}),
     "simclr": ("contrastive", {"loss": "simclr"}),
@@ -68,14 +69,16 @@ def job(method: str, precision: Precision, *, small: bool, samples: int = 16, ep
         shape = (3, *[48 if small else 256] * 2)
         settings = {"pretrained": False, "patch_size": 32 if small else 160, "patch_epochs": epochs}
         settings |= {"patches_per_image": 1} | ({"model": "test_resnet"} if small else {})
-    settings |= {"epochs": epochs, "batch_size": 8, "lr": 5e-3 if small else 1e-4} | chosen
+    settings |= {"epochs": epochs, "batch_size": 8, "lr": 5e-3 if small else 1e-4, **chosen}
     rng, rows, lesion = np.random.default_rng(0), np.arange(samples * 3 // 2), shape[1] // 2
     pixels = rng.normal(-0.3, 0.1, (len(rows), *shape))
     for sample in pixels[1::2]:
         sample[:, *(slice(start, start + lesion) for start in rng.integers(0, lesion, len(shape) - 1))] += 0.8
     stored = pixels.astype(np.float16) if recipe == "contrastive" else ((pixels + 1) * 127.5).astype(np.uint8)
     train, held_out = rows[:samples], rows[samples:]
-    request = FitRequest(recipe, settings, 1, precision, 0, 2, train, train % 2, [], [held_out], True, lineage="gpu")
+    request = FitRequest(
+        RecipeReference(recipe), settings, 1, precision, 0, 2, train, train % 2, [], [held_out], True, lineage="gpu"
+    )
     return Job(request, stored)
 
 
@@ -115,7 +118,7 @@ def float32_is_float32() -> Verdict:
 
 def first_steps(task: Job) -> list[tuple[np.ndarray, np.ndarray]]:
     """The loss and the gradients of each stage's first step. Later steps drift apart on any two machines."""
-    fit, steps = Fit.prepare(replace(task.request, precision="float32"), task.pixels), []
+    fit, steps = PreparedFit.prepare(replace(task.request, precision="float32"), task.pixels), []
     for stage in (stage for stage in fit.stages if isinstance(stage, Stage)):
         # Each device has its own generator of noise.
         stage = replace(stage, augmentation=stage.augmentation and replace(stage.augmentation, noise=0))
@@ -137,7 +140,7 @@ def steps_as_on_cpu(task: Job) -> Verdict:
 def predicts_as_on_cpu(task: Job) -> Verdict:
     request, found = task.request, task.run()
     saved = request.recipe, request.settings, request.classes, found.weights
-    right = on_cpu(lambda: inference.predict(*saved, task.pixels[request.held_out[0]], gradcam=True))
+    right = on_cpu(lambda: prediction.predict(*saved, task.pixels[request.held_out[0]], gradcam=True))
     outputs = {"probabilities": "probabilities", "embeddings": "embeddings", "Grad-CAM": "gradcam"}
     return within_limits({name: relative_error(getattr(found, o), getattr(right, o)) for name, o in outputs.items()})
 

@@ -1,1 +1,4 @@
-"""Recipes and the one training loop. Needs torch and timm alone."""
+"""All that runs inside one fit. Needs torch and timm alone.
+
+Each package imports only those after it: training, inference, recipes, networks, contract, devices, kernels.
+"""

@@ -66,7 +66,7 @@ class Stage:
     batch_size: int
     lr: float
     loss: Callable[[Batch], Tensor] = cross_entropy
-    schedule: settings.Schedule = "constant"
+    schedule: settings.RateSchedule = "constant"
     weight_decay: float = 0.0
     augmentation: Augmentation | None = None
     views: int = 1  # separately augmented copies of each sample, all in one forward pass

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from trainables.contract.references import WeightsSource
 from trainables.contract.request import RecipeError
 
-Schedule = Literal["constant", "cosine", "one-cycle"]
+RateSchedule = Literal["constant", "cosine", "one-cycle"]
 Symmetries = Literal["none", "flips", "all"]
 
 
@@ -23,7 +23,7 @@ class Settings:
     epochs: int = setting(25, ge=1, le=100_000)
     batch_size: int = setting(32, ge=2, le=65_536)
     lr: float = setting(1e-3, gt=0)
-    schedule: Schedule = "constant"
+    schedule: RateSchedule = "constant"
     weight_decay: float = setting(0.0, ge=0)
     augment: bool = False
     symmetries: Symmetries = "none"

@@ -1,1 +1,1 @@
-"""Choosing and setting up the CPU or GPU that a fit runs on."""
+"""Choosing, setting up and seeding the CPU or GPU that a fit runs on."""

@@ -12,8 +12,9 @@ import torch
 
 from trainables.devices import gpu_faults
 from trainables.devices.description import Hardware, Precision, torch_bytes_for
-from trainables.devices.determinism import determinism_warnings as determinism_warnings
 from trainables.devices.gpu_faults import is_out_of_gpu_memory as is_out_of_gpu_memory
+from trainables.kernels.determinism import determinism_warnings as determinism_warnings
+from trainables.kernels.private_names import cpu_has_bfloat16
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -68,7 +69,7 @@ def describe() -> Hardware:
         return Hardware(card.name, on_card, card.total_memory)
     expected = gpu_faults.gpu_is_present() if _gpu_share is None else _gpu_share > 0
     # Without these units bfloat16 is emulated, and slower than float32.
-    precision: Precision = "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+    precision: Precision = "bfloat16" if cpu_has_bfloat16() else "float32"
     return Hardware(_processor_name(), precision, gpu_fault=gpu_faults.why_unusable() if expected else None)
 
 

@@ -13,9 +13,9 @@ from trainables.contract.references import RecipeReference
 from trainables.contract.request import Diverged, FitResult, SettingValues
 from trainables.devices import hardware, seeds
 from trainables.devices.description import Precision
-from trainables.devices.determinism import repeatable
 from trainables.inference.gradcam import Tap, find_layer, hooked
-from trainables.networks import building as networks
+from trainables.kernels.determinism import repeatable
+from trainables.networks import building
 from trainables.networks.inputs import as_input, read
 from trainables.recipes import catalogue
 
@@ -34,8 +34,8 @@ def predict(
         loaded = catalogue.load_recipe(recipe, settings)
         loaded.settings.check_data(pixels.shape[1:])
         task = Task(classes, pixels.shape[1:])
-        members = [networks.build(loaded, task, 0, member) for member in range(loaded.settings.ensemble)]
-        networks.load_weights(members, weights)
+        members = [building.build(loaded, task, 0, member) for member in range(loaded.settings.ensemble)]
+        building.load_weights(members, weights)
         rows, flips = np.arange(len(pixels)), loaded.settings.test_flips
         return predict_groups(members, pixels, [rows], classes=classes, flips=flips, precision=None, gradcam=gradcam)
 
@@ -51,19 +51,19 @@ def predict_groups(
     gradcam: bool,
 ) -> FitResult:
     """Predict each group on its own. With no `precision`, give final predictions: float32, with embeddings."""
-    size = networks.chunk_size(pixels.shape[1:])
+    size = building.chunk_size(pixels.shape[1:])
     chunks = [np.asarray(rows[start : start + size]) for rows in groups for start in range(0, len(rows), size)]
     if not chunks:
         return FitResult(np.zeros((0, classes), np.float32), [])
     blank = torch.zeros_like(as_input(read(pixels, chunks[0][:1])))
-    readers = [_Reader(member, classes, precision or "float32", blank if gradcam else None) for member in members]
+    predictors = [_Predictor(member, classes, precision or "float32", blank if gradcam else None) for member in members]
     outputs = []
     for rows in chunks:
         # Kernels are chosen by batch size, so final predictions always use one size: a case then scores the same
         # alone as among others.
         samples = as_input(read(pixels, rows if precision else np.resize(rows, size)))
         seeds.seed_globals("predict")
-        outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(readers, samples, flips)])
+        outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(predictors, samples, flips)])
     probabilities, embeddings, *maps = (torch.cat(parts) for parts in zip(*outputs, strict=True))
     if not probabilities.isfinite().all():
         raise Diverged("the predictions are not finite")
@@ -75,7 +75,7 @@ def predict_groups(
     )
 
 
-class _Reader:
+class _Predictor:
     """One trained network, with the hooks that read its embedding and its Grad-CAM map."""
 
     def __init__(self, network: Network, classes: int, precision: Precision, blank: Tensor | None) -> None:
@@ -94,24 +94,26 @@ class _Reader:
             stack.enter_context(torch.set_grad_enabled(tapped and self.tap is not None))
             if tapped and self.tap is not None and self._layer is not None:
                 stack.enter_context(hooked([self._layer], self.tap))
-            features = networks.encode(self._network.encoder, samples, self._precision)
-            logits = networks.classify(self._network, features, self._classes)
+            features = building.encode(self._network.encoder, samples, self._precision)
+            logits = building.classify(self._network, features, self._classes)
         embedding = seen[-1] if seen and seen[-1].ndim == 2 else features
         return logits, embedding.detach().float().flatten(1)
 
 
-def _predict_chunk(readers: Sequence[_Reader], samples: Tensor, flips: bool) -> list[Tensor]:
+def _predict_chunk(predictors: Sequence[_Predictor], samples: Tensor, flips: bool) -> list[Tensor]:
     """Probabilities, embeddings and, where the networks have a layer for them, Grad-CAM maps."""
-    logits, embeddings = zip(*(reader.logits_and_embedding(samples, tapped=True) for reader in readers), strict=True)
+    logits, embeddings = zip(
+        *(predictor.logits_and_embedding(samples, tapped=True) for predictor in predictors), strict=True
+    )
     votes = [member.detach().softmax(dim=1) for member in logits]
     axes = range(2, samples.ndim) if flips else ()
     for flipped in (chosen for count in range(len(axes)) for chosen in itertools.combinations(axes, count + 1)):
         mirrored = samples.flip(flipped)
-        votes += [reader.logits_and_embedding(mirrored, tapped=False)[0].softmax(dim=1) for reader in readers]
+        votes += [predictor.logits_and_embedding(mirrored, tapped=False)[0].softmax(dim=1) for predictor in predictors]
     probabilities = sum(votes[1:], votes[0]) / len(votes)
     predicted = probabilities.argmax(dim=1)
     with torch.enable_grad():
-        maps = [r.tap.gradcam(member, predicted) for r, member in zip(readers, logits, strict=True) if r.tap]
+        maps = [p.tap.gradcam(member, predicted) for p, member in zip(predictors, logits, strict=True) if p.tap]
     return [probabilities, torch.cat(embeddings, dim=1), *([sum(maps[1:], maps[0])] if maps else [])]
 
 

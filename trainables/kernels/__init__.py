@@ -1,1 +1,1 @@
-"""Faster forms of plain torch layers. All use of torch's internals is here."""
+"""All use of torch's internals: faster forms of plain layers, guards against faulty kernels, and switches."""

@@ -1,1 +1,1 @@
-"""The built-in recipes, and finding any recipe by name."""
+"""The built-in recipes, and loading any recipe. A new built-in one is listed in `catalogue`."""

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 class _BuiltIn(NamedTuple):
     location: str
     settings: type[Settings]
-    version: str  # raise it with any change that alters a fit's numbers, or stale fits are reused
+    # Raise it with any change that alters a fit's numbers beyond a solver's tolerance, or stale fits are reused.
+    version: str
 
 
 _BUILT_IN = {

@@ -13,10 +13,10 @@ from trainables.contract.recipe import Stage
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import Diverged, FitRequest, FitResult, RecipeError, SettingValues
 from trainables.devices import hardware, seeds
-from trainables.inference import prediction as inference
+from trainables.inference import prediction
 from trainables.recipes import catalogue
 from trainables.recipes.user_files import users_traceback
-from trainables.training.fit import Fit, run_fit
+from trainables.training.fit import PreparedFit, run_fit
 
 _SAMPLES_PER_CLASS = 4
 _HELD_OUT = 3
@@ -39,9 +39,7 @@ def check_recipe(
     reference = RecipeReference.parse(recipe)
     try:
         with seeds.globals_restored():
-            trial = _Trial(reference, settings or {}, tuple(sample_shape), classes)
-            checks = trial.plain_settings, trial.trains_head, trial.repeats, trial.scores_alone, trial.reloads
-            return [check() for check in (*checks, trial.resumes, trial.shares_stages)]
+            return _Checks(reference, settings or {}, tuple(sample_shape), classes).run()
     except RecipeError:
         raise
     except Diverged as error:
@@ -65,7 +63,7 @@ class _FirstSaves(dict[str, bytes]):
         self.setdefault(name, content)
 
 
-class _Trial:
+class _Checks:
     def __init__(
         self, recipe: RecipeReference, settings: SettingValues, sample_shape: tuple[int, ...], classes: int
     ) -> None:
@@ -78,13 +76,17 @@ class _Trial:
         request = FitRequest(
             recipe, settings, 1.0, "float32", _SEED, classes, train, labels, [], [held_out], True, pretrained, "check"
         )
-        self.fit = Fit.prepare(request, self.pixels)
+        self.fit = PreparedFit.prepare(request, self.pixels)
         self.stages = [stage for stage in self.fit.stages if isinstance(stage, Stage)]
         self.request = replace(request, budget=2 / max([2, *(stage.epochs for stage in self.stages)]))
         with hardware.determinism_warnings() as unrepeatable:
             self.result = run_fit(self.request, self.pixels)
         if unrepeatable:  # else a later check would fail by chance, and blame the recipe's own draws
             raise RecipeError(" ".join([*unrepeatable, "To check the recipe on the CPU, set CUDA_VISIBLE_DEVICES=-1."]))
+
+    def run(self) -> list[str]:
+        checks = self.plain_settings, self.trains_head, self.repeats, self.scores_alone, self.reloads
+        return [check() for check in (*checks, self.resumes, self.shares_stages)]
 
     def plain_settings(self) -> str:
         try:
@@ -161,7 +163,7 @@ class _Trial:
 
     def _predict(self, rows: np.ndarray) -> np.ndarray:
         request, weights = self.request, self.result.weights or b""
-        return inference.predict(
+        return prediction.predict(
             request.recipe, request.settings, request.classes, weights, self.pixels[rows]
         ).probabilities
 

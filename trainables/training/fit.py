@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from trainables.contract.recipe import LinearProbe, Network, Recipe, Stage, Task
-from trainables.contract.request import Curve, FitRequest, FitResult, RecipeError, Snapshots
-from trainables.contract.settings import Schedule
+from trainables.contract.request import Curve, EpochLoss, FitRequest, FitResult, RecipeError, Snapshots
+from trainables.contract.settings import RateSchedule
 from trainables.devices import hardware, seeds
-from trainables.devices.determinism import repeatable
 from trainables.inference.prediction import predict_groups
-from trainables.networks import building as networks
+from trainables.kernels.determinism import repeatable
+from trainables.networks import building
 from trainables.recipes import catalogue
 from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun, frozen_features
@@ -26,7 +26,7 @@ def run_fit(
 ) -> FitResult:
     """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
     with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
-        fit = Fit.prepare(request, pixels)
+        fit = PreparedFit.prepare(request, pixels)
         keeper = None
         if snapshots is not None and request.lineage:
             keeper = SnapshotKeeper(snapshots, request, fit.recipe.settings, fit.stages, snapshot_seconds)
@@ -35,11 +35,11 @@ def run_fit(
         result = fit.predict(members, pixels, request.held_out)
     epochs = zip(*curves, strict=True)
     curve = [rows[0] | {"loss": sum(row["loss"] for row in rows) / len(rows)} for rows in epochs]
-    return replace(result, curve=curve, weights=networks.save_weights(members) if request.keep_model else None)
+    return replace(result, curve=curve, weights=building.save_weights(members) if request.keep_model else None)
 
 
 @dataclass(frozen=True)
-class Fit:
+class PreparedFit:
     """A checked request, ready to train."""
 
     request: FitRequest
@@ -49,7 +49,7 @@ class Fit:
     data: TrainingSet
 
     @classmethod
-    def prepare(cls, request: FitRequest, pixels: np.ndarray) -> "Fit":
+    def prepare(cls, request: FitRequest, pixels: np.ndarray) -> "PreparedFit":
         _check_request(request)
         recipe = catalogue.load_recipe(request.recipe, request.settings)
         recipe.settings.check_data(pixels.shape[1:])
@@ -62,7 +62,7 @@ class Fit:
         return cls(request, recipe, task, _checked_stages(recipe, task), TrainingSet(request, pixels))
 
     def build(self, member: int) -> Network:
-        return networks.build(self.recipe, self.task, self.request.seed, member)
+        return building.build(self.recipe, self.task, self.request.seed, member)
 
     def train(self, member: int, keeper: SnapshotKeeper | None) -> tuple[Network, Curve]:
         network = self.build(member)
@@ -81,7 +81,7 @@ class Fit:
                         keeper.after_step(run, member, index, curve)
                 run.settle_batch_norm()
                 losses, run = run.epoch_losses(), None
-            curve += [{"stage": stage.name, "epoch": epoch, "loss": loss} for epoch, loss in enumerate(losses, start=1)]
+            curve += [EpochLoss(stage=stage.name, epoch=epoch, loss=loss) for epoch, loss in enumerate(losses, start=1)]
         return network, curve
 
     def predict(self, members: Sequence[Network], pixels: np.ndarray, groups: Sequence[np.ndarray]) -> FitResult:
@@ -136,10 +136,10 @@ def _checked_stages(recipe: Recipe, task: Task) -> list[Stage | LinearProbe]:
 
 
 def _check_stage(stage: Stage, recipe: Recipe, task: Task) -> None:
-    if stage.batch_size < 2 or stage.views < 1 or stage.schedule not in get_args(Schedule):
+    if stage.batch_size < 2 or stage.views < 1 or stage.schedule not in get_args(RateSchedule):
         raise RecipeError(
             f"the stage {stage.name!r} needs a batch_size of 2 or more, a view or more, "
-            f"and a schedule among {', '.join(get_args(Schedule))}"
+            f"and a schedule among {', '.join(get_args(RateSchedule))}"
         )
     if stage.patches and (len(task.sample_shape) != 3 or stage.patches.size > min(task.sample_shape[1:])):
         raise RecipeError(f"patches of {stage.patches.size} pixels cannot be cut from samples of {task.sample_shape}")

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from trainables.contract.recipe import Batch, Network, Stage
 from trainables.contract.request import Diverged, FitRequest, RecipeError
 from trainables.devices import hardware, seeds
-from trainables.networks import building as networks
+from trainables.kernels.private_names import batch_norms
+from trainables.networks import building
 from trainables.training import batches
-from trainables.training.optimiser import Adam, rate_factor
+from trainables.training.optimiser import Optimiser, rate_factor
 from trainables.training.training_set import TrainingSet
 
 _SETTLING_SAMPLES = (32, 512)
@@ -24,8 +24,8 @@ def frozen_features(network: Network, data: TrainingSet, request: FitRequest) ->
     """The encoder's features of every training sample, in one pass."""
     network.eval()
     with torch.no_grad():
-        chunks = data.in_order(networks.chunk_size(data.sample_shape))
-        return torch.cat([networks.encode(network.encoder, chunk, request.precision) for chunk in chunks])
+        chunks = data.in_order(building.chunk_size(data.sample_shape))
+        return torch.cat([building.encode(network.encoder, chunk, request.precision) for chunk in chunks])
 
 
 class StageRun:
@@ -51,7 +51,7 @@ class StageRun:
         if not parameters:
             hint = ": a frozen encoder needs a Network(encoder, head)" if stage.frozen_encoder else ""
             raise RecipeError(f"the stage {stage.name!r} has no parameter to train{hint}")
-        self.optimiser = Adam(parameters, stage.weight_decay, request.precision)
+        self.optimiser = Optimiser(parameters, stage.weight_decay, request.precision)
 
     @property
     def encodes_once(self) -> bool:
@@ -75,7 +75,7 @@ class StageRun:
     @property
     def settling_samples(self) -> int:
         """How many samples `settle_batch_norm` reads: an eighth of those trained on, within limits."""
-        if self.stage.frozen_encoder or not self._batch_norms():
+        if self.stage.frozen_encoder or not any(norm.training for norm in batch_norms(self.network)):
             return 0
         trained_on = round(self.steps * self.samples_per_step)
         return min(len(self._pool), int(np.clip(trained_on // 8, *_SETTLING_SAMPLES)))
@@ -91,7 +91,7 @@ class StageRun:
         seeds.seed_globals(*self._place, "settle", "network")
         rng = seeds.generator(*self._place, "settle")
         drawn = rng.permutation(self._pool[np.concatenate(self._draw_batches(rng))])[:count]
-        momenta = {norm: norm.momentum for norm in self._batch_norms()}
+        momenta = {norm: norm.momentum for norm in batch_norms(self.network) if norm.training}
         for seen, positions in enumerate(
             np.array_split(drawn, batches.steps_per_epoch(len(drawn), self.stage.batch_size))
         ):
@@ -103,9 +103,6 @@ class StageRun:
 
     def epoch_losses(self) -> list[float]:
         return self.losses.view(-1, self.steps_per_epoch).double().mean(dim=1).tolist()
-
-    def _batch_norms(self) -> list[_BatchNorm]:
-        return [module for module in self.network.modules() if isinstance(module, _BatchNorm) and module.training]
 
     def _epoch(self, epoch: int) -> list[np.ndarray]:
         if epoch not in self._batches:
@@ -124,7 +121,7 @@ class StageRun:
             features = self._encode(self._samples(positions, rng))
         else:
             features = self.features[hardware.send(positions, data.device)]
-        logits = networks.classify(self.network, features, self._request.classes)
+        logits = building.classify(self.network, features, self._request.classes)
         labels = hardware.send(data.labels[positions], data.device)
         weights = data.class_weights if stage.class_weights else None
         loss = stage.loss(Batch(self.network, features, logits, labels, weights))
@@ -141,6 +138,6 @@ class StageRun:
         encoder, precision = self.network.encoder, self._request.precision
         if self.stage.frozen_encoder:
             with torch.no_grad():
-                chunks = samples.split(networks.chunk_size(samples.shape[1:]))
-                return torch.cat([networks.encode(encoder, chunk, precision) for chunk in chunks])
-        return networks.encode(encoder, samples, precision)
+                chunks = samples.split(building.chunk_size(samples.shape[1:]))
+                return torch.cat([building.encode(encoder, chunk, precision) for chunk in chunks])
+        return building.encode(encoder, samples, precision)

@@ -1,20 +1,19 @@
-"""Fused Adam, and the learning-rate schedules."""
+"""A stage's optimiser, and the learning-rate schedules."""
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
-from trainables.contract.settings import Schedule
+from trainables.contract.settings import RateSchedule
 from trainables.devices.description import Precision
 
 _WARM_UP = 0.3
+_SAVED_AS = {"exp_avg": "mean", "exp_avg_sq": "square", "step": "steps"}
 
 
-def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
+def rate_factor(schedule: RateSchedule, step: int, steps: int) -> float:
     """The share of the peak learning rate at a step, counted from 0."""
     if schedule == "constant":
         return 1.0
@@ -30,64 +29,35 @@ def _descent(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
 
-class Adam:
-    """PyTorch's fused AdamW kernel without `torch.optim.Optimizer`, whose first use imports the compiler."""
-
-    _step_supports_amp_scaling = True  # GradScaler then leaves overflowed steps to the kernel, and never synchronises
+class Optimiser:
+    """Fused AdamW, with loss scaling in float16, and a state of plain tensors for snapshots."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float, precision: Precision) -> None:
         self._parameters = list(parameters)
-        self._weight_decay = weight_decay
-        self._moments = {
-            "mean": [torch.zeros_like(p) for p in self._parameters],
-            "square": [torch.zeros_like(p) for p in self._parameters],
-            "steps": [torch.zeros((), device=p.device) for p in self._parameters],
-        }
+        self._adamw = torch.optim.AdamW(self._parameters, weight_decay=weight_decay, fused=True)
         self._scaler = torch.amp.GradScaler(self._parameters[0].device.type, 2.0**10, enabled=precision == "float16")
-        self.param_groups = [{"params": self._parameters}]  # where GradScaler looks for gradients
 
     def minimise(self, loss: Tensor, lr: float) -> None:
+        self._adamw.param_groups[0]["lr"] = lr
         self._scaler.scale(loss).backward()
-        optimiser: Any = self
-        self._scaler.step(optimiser, lr)
+        self._scaler.step(self._adamw)
         self._scaler.update()
-        for parameter in self._parameters:
-            parameter.grad = None
-
-    @torch.no_grad()
-    def step(self, lr: float) -> None:
-        used = {index: p.grad for index, p in enumerate(self._parameters) if p.grad is not None}
-        mean, square, steps = ([tensors[index] for index in used] for tensors in self._moments.values())
-        adam(
-            [self._parameters[index] for index in used],
-            list(used.values()),
-            mean,
-            square,
-            [],
-            steps,
-            fused=True,
-            grad_scale=getattr(self, "grad_scale", None),
-            found_inf=getattr(self, "found_inf", None),
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=lr,
-            weight_decay=self._weight_decay,
-            decoupled_weight_decay=True,
-            eps=1e-8,
-            maximize=False,
-        )
+        self._adamw.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
-        scaler = self._scaler.state_dict()
-        scaling = {key: torch.tensor(scaler[key]) for key in ("scale", "_growth_tracker") if key in scaler}
-        return self._named_moments() | scaling
+        moments = self._adamw.state_dict()["state"]
+        state = {f"{name}.{index}": moments[index][key] for key, name in _SAVED_AS.items() for index in sorted(moments)}
+        return state | {key: torch.tensor(value) for key, value in self._scaler.state_dict().items()}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in self._named_moments().items():
-            tensor.copy_(state[name])
+        for index, parameter in enumerate(self._parameters):
+            if f"steps.{index}" not in state:  # no gradient has reached it
+                continue
+            # Not load_state_dict: the fused kernel needs each moment laid out in memory as its parameter is.
+            moments = {key: torch.empty_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
+            moments["step"] = torch.zeros((), device=parameter.device)
+            for key, name in _SAVED_AS.items():
+                moments[key].copy_(state[f"{name}.{index}"])
+            self._adamw.state[parameter] = moments
         if scaler := self._scaler.state_dict():
             self._scaler.load_state_dict({key: state[key].item() if key in state else scaler[key] for key in scaler})
-
-    def _named_moments(self) -> dict[str, Tensor]:
-        return {f"{kind}.{i}": tensor for kind, tensors in self._moments.items() for i, tensor in enumerate(tensors)}

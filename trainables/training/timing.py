@@ -12,9 +12,9 @@ import torch
 from trainables.contract.recipe import Network, Stage
 from trainables.contract.request import FitRequest
 from trainables.devices import hardware, seeds
-from trainables.devices.determinism import repeatable
-from trainables.networks import building as networks
-from trainables.training.fit import Fit
+from trainables.kernels.determinism import repeatable
+from trainables.networks import building
+from trainables.training.fit import PreparedFit
 from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun
 
@@ -26,17 +26,17 @@ _FORWARD_SHARE = 0.4  # of a training step
 def seconds_per_fit(request: FitRequest, pixels: np.ndarray) -> tuple[float, int]:
     """The estimated seconds of this fit in a warm worker, without snapshots, and the bytes of its weights."""
     with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
-        fit = Fit.prepare(request, pixels)
+        fit = PreparedFit.prepare(request, pixels)
         network = fit.build(0)
         seconds = _typical_seconds(lambda: fit.build(0))
         for stage in fit.stages:
             seconds += _stage_seconds(fit, network, stage) if isinstance(stage, Stage) else _probe_seconds(fit, network)
         seconds += _prediction_seconds(fit, network, pixels)
     members = fit.recipe.settings.ensemble
-    return members * seconds, members * len(networks.save_weights([network]))
+    return members * seconds, members * len(building.save_weights([network]))
 
 
-def _stage_seconds(fit: Fit, network: Network, stage: Stage) -> float:
+def _stage_seconds(fit: PreparedFit, network: Network, stage: Stage) -> float:
     whole = StageRun(network, stage, fit.data, fit.request, 0)
     steps, settling_steps = whole.steps, whole.settling_samples / whole.samples_per_step
     del whole
@@ -48,23 +48,23 @@ def _stage_seconds(fit: Fit, network: Network, stage: Stage) -> float:
     return seconds + _typical_seconds(run.advance) * (steps + _FORWARD_SHARE * settling_steps)
 
 
-def _probe_seconds(fit: Fit, network: Network) -> float:
+def _probe_seconds(fit: PreparedFit, network: Network) -> float:
     seconds, features = _feature_pass(fit, network)
     return seconds + _seconds(lambda: solve_head(network.head, features, fit.data.labels, None))
 
 
-def _feature_pass(fit: Fit, network: Network) -> tuple[float, torch.Tensor]:
+def _feature_pass(fit: PreparedFit, network: Network) -> tuple[float, torch.Tensor]:
     """The time to encode every training sample, and stand-ins for their features."""
-    chunk = next(fit.data.in_order(networks.chunk_size(fit.data.sample_shape)))
+    chunk = next(fit.data.in_order(building.chunk_size(fit.data.sample_shape)))
     encoder = network.encoder.eval()
     with torch.no_grad():
-        features = networks.encode(encoder, chunk, fit.request.precision)
-        seconds = _typical_seconds(lambda: networks.encode(encoder, chunk, fit.request.precision))
+        features = building.encode(encoder, chunk, fit.request.precision)
+        seconds = _typical_seconds(lambda: building.encode(encoder, chunk, fit.request.precision))
     return seconds * len(fit.data) / len(chunk), torch.randn(len(fit.data), *features.shape[1:], device=chunk.device)
 
 
-def _prediction_seconds(fit: Fit, network: Network, pixels: np.ndarray) -> float:
-    size = networks.chunk_size(fit.data.sample_shape)
+def _prediction_seconds(fit: PreparedFit, network: Network, pixels: np.ndarray) -> float:
+    size = building.chunk_size(fit.data.sample_shape)
     sizes = [len(group) for group in fit.request.held_out]
     chunks = sum(math.ceil(rows / size) if fit.request.keep_model else rows / size for rows in sizes)
     chunk = np.resize(fit.request.train, size)
