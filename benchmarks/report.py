@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from orchestrator.commands.report import report_run
 from orchestrator.evaluation.analysis import analyse
 from orchestrator.evaluation.cases import Results
-from orchestrator.evaluation.saved_run import SavedRun
-from orchestrator.report.build import report_run
+from orchestrator.evaluation.inputs.run_results import run_results
+from orchestrator.evaluation.inputs.saved_run import SavedRun
 from tests.orchestrator.evaluation.synthetic import write_run
 
 METHODS = ("ce", "ce_augmented", "simclr", "supcon", "supcon_ce")
@@ -31,7 +32,7 @@ def loop(results: Results, *, by_fold: bool) -> None:
 
 
 def statistics(run: Path) -> None:
-    analyse(SavedRun(run).results())
+    analyse(run_results(SavedRun(run)))
 
 
 def whole_report(run: Path) -> None:
@@ -56,7 +57,7 @@ def main() -> None:
             write_run(Path(scratch) / str(n), METHODS, FRACTIONS, patients=n // 2, report={"resamples": 10_000})
             for n in (400, 4000)
         )
-        results = SavedRun(small).results()
+        results = run_results(SavedRun(small))
         seconds = best_times(
             {
                 "loop by fold": partial(loop, results, by_fold=True),

@@ -18,7 +18,7 @@ from orchestrator.study.schema import Study
 from trainables.contract.request import RecipeError
 
 if TYPE_CHECKING:
-    from orchestrator.report.build import Report
+    from orchestrator.report.output import Report
 
 AnyPath = Path | str
 TEXT_COLUMNS = ("method", "sample", "patient", "label", "held_out", "inner", "key")
@@ -37,7 +37,7 @@ class Run:
     @cached_property
     def report(self) -> "Report":
         """`tables` and `figures` by name, the `headline`, and the path of the `html` page."""
-        from orchestrator.report.build import report_run
+        from orchestrator.commands.report import report_run
 
         return report_run(self.folder)
 
@@ -120,7 +120,7 @@ def score(
     one_row_per_patient: bool = False,
 ) -> "Report":
     """Tables and a report for a file of predictions made anywhere."""
-    from orchestrator.report.build import score_file
+    from orchestrator.commands.score import score_file
 
     return score_file(
         Path(predictions),

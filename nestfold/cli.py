@@ -156,7 +156,7 @@ def report(
 
     complete = RunFolder(run).state()["complete"]
     from nestfold.display import print_report
-    from orchestrator.report.build import report_run
+    from orchestrator.commands.report import report_run
 
     print_report(report_run(run, images=images or None))
     raise SystemExit(0 if complete else 1)
@@ -176,7 +176,7 @@ def score(
 ) -> None:
     """Write tables and a report for predictions made anywhere."""
     from nestfold.display import print_report
-    from orchestrator.report.build import score_file
+    from orchestrator.commands.score import score_file
 
     print_report(
         score_file(

@@ -13,7 +13,7 @@ from orchestrator.observer import Observer
 from orchestrator.progress import Progress, duration
 
 if TYPE_CHECKING:
-    from orchestrator.report.build import Report
+    from orchestrator.report.output import Report
 
 LOG_LINE_SECONDS = 15
 HEADLINE_METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "accuracy": "accuracy", "f1_weighted": "weighted F1"}

@@ -7,7 +7,7 @@ from data_prep.cohort.prepare import prepare
 from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
 from data_prep.manifest.samples import Manifest, read_manifest
-from orchestrator.evaluation.subgroups import check_subgroups
+from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.observer import Observer
 from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
@@ -30,9 +30,9 @@ class Design:
         manifest = read_manifest(study.data)
         check_subgroups(study.report.subgroups, list(manifest.samples.columns))
         if study.report.readers:
-            from orchestrator.evaluation.readers import check_readers
+            from orchestrator.evaluation.inputs.readers_file import read_answers
 
-            check_readers(study.report.readers, manifest.samples, manifest.classes)
+            read_answers(study.report.readers, manifest.samples, manifest.classes)
         folds = plan_folds(manifest.samples, study)
         return cls(study, manifest, folds, plan_searches(study, folds))
 

@@ -10,12 +10,12 @@ from data_prep.audit.findings import fingerprints
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError
+from orchestrator.commands.report import report_run
 from orchestrator.commands.session import Provenance, Session
-from orchestrator.evaluation.decision import fit_decision
+from orchestrator.evaluation.statistics.decision import fit_decision
 from orchestrator.hashing import file_digest
 from orchestrator.observer import Observer
-from orchestrator.report.build import report_run
-from orchestrator.report.model_card import model_card
+from orchestrator.report.pages.model_card import model_card
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import Search, plan_search
 from orchestrator.storage.recipe_files import recipe_file, with_file

@@ -17,13 +17,13 @@ from data_prep.errors import InputError, listing
 from data_prep.files import whole_file
 from data_prep.manifest.samples import Manifest, label_key, read_manifest
 from data_prep.manifest.table import read_table
-from orchestrator.evaluation.decision import apply_decision
+from orchestrator.evaluation.statistics.decision import apply_decision
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output
 from orchestrator.storage.saved_model import SavedModel
 
 if TYPE_CHECKING:
-    from orchestrator.report.build import Report
+    from orchestrator.report.output import Report
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: Sav
 
 
 def _validation(table: pd.DataFrame, manifest: Manifest, model: SavedModel, out: Path, notes: list[str]) -> "Report":
-    from orchestrator.report.build import score_external
+    from orchestrator.commands.score import score_external
 
     probabilities = table[[f"p_{name}" for name in model.classes]]
     scored = manifest.samples.assign(label=table["label"], **probabilities)
@@ -133,7 +133,7 @@ def _validation(table: pd.DataFrame, manifest: Manifest, model: SavedModel, out:
 
 
 def _draw_gradcam(cohort: Cohort, maps: np.ndarray | None, folder: Path, observer: Observer) -> None:
-    from orchestrator.report.gradcam import overlay_image
+    from orchestrator.report.figures.overlays import overlay_image
 
     if maps is None:
         observer.tell("This network has no layer with spatial extent, so there is no Grad-CAM.")

@@ -33,7 +33,7 @@ def run_study(study: Study, out: Path, observer: Observer, workers: int | None, 
     """Run or resume. An incomplete study raises, and still gets a report, marked as such, of what it has."""
     with _opened(study, out, observer, workers) as (session, replayed, writer):
         schedule = session.fit(replayed, workers, address, writer.save)
-        from orchestrator.report.build import report_run
+        from orchestrator.commands.report import report_run
 
         report = report_run(out.resolve())
         session.require_complete(schedule)

@@ -1,1 +1,1 @@
-"""From predictions to numbers: metrics, intervals, comparisons and calibration."""
+"""From predictions to numbers. Nothing here words, formats or draws them: that is `orchestrator.report`."""

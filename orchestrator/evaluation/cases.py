@@ -8,6 +8,7 @@ import pandas as pd
 
 from orchestrator.study.report_settings import ReportSettings
 
+ARM = ["method", "fraction"]  # the columns that name an arm
 CASE_COLUMNS = ["repeat", "outer", "sample", "patient", "label"]
 
 
@@ -64,7 +65,7 @@ class Cases:
         matched = self.rows.merge(predictions, on=CASE_COLUMNS, how="left", validate="one_to_one")
         return probabilities_of(matched, self.classes)
 
-    def arm(self, method: str, fraction: float, probabilities: np.ndarray) -> "Arm":
+    def arm_with_ties(self, method: str, fraction: float, probabilities: np.ndarray) -> "Arm":
         """For probabilities that may tie, as rounded ones do: the classes' alphabetical order must not decide."""
         if (positive := self.positive) is None:
             return Arm(method, fraction, probabilities)
@@ -99,8 +100,19 @@ class Arm:
         return Arm(self.method, self.fraction, self.probabilities[rows], self.chosen[rows])
 
 
+@dataclass(frozen=True)
+class Unfinished:
+    """How far a run has come, in outer fits."""
+
+    predicted: int
+    planned: int
+    broken: int  # failed or diverged
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
+    """All the predictions that one report is about, wherever they came from."""
+
     cases: Cases
     arms: list[Arm]  # all that were planned, finished or not
     baseline: str
@@ -109,10 +121,9 @@ class Results:
     metric: str = "auroc"
     seed: int = 0
     test_to_train: float | None = None  # the folds' size ratio; None where folds cannot carry a test
-    unfinished: str | None = None  # says what is missing
+    unfinished: Unfinished | None = None
     inner_choice: list[Arm] = field(default_factory=list)  # the method chosen on inner folds, at each fraction
     answers: pd.DataFrame | None = None  # the readers'
-    notes: list[str] = field(default_factory=list)
 
     @property
     def methods(self) -> list[str]:
@@ -128,6 +139,10 @@ class Results:
         finished = [arm for arm in self.arms if arm.complete]
         largest = max((arm.fraction for arm in finished), default=None)
         return [arm for arm in finished if arm.fraction == largest]
+
+    @property
+    def main_metrics(self) -> list[str]:
+        return list(dict.fromkeys([self.metric, "auroc", "auprc", "accuracy", "f1_weighted"]))
 
     def arm(self, method: str, fraction: float) -> Arm | None:
         return next((arm for arm in self.arms if (arm.method, arm.fraction) == (method, fraction)), None)

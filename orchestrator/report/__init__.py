@@ -1,1 +1,1 @@
-"""From numbers to tables, figures, pages and exports."""
+"""Words, formats, draws and writes the numbers of `orchestrator.evaluation`. Nothing here computes a statistic."""

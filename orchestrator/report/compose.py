@@ -1,47 +1,36 @@
-"""A report's files, by name, from its results."""
+"""From an analysis to a report's content, and from that to its files."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
-import pandas as pd
-
-from orchestrator.evaluation.analysis import analyse, marked_unfinished
-from orchestrator.evaluation.cases import Results
-from orchestrator.evaluation.saved_run import SavedRun
-from orchestrator.report.account import Account
-from orchestrator.report.canvas import Gallery
-from orchestrator.report.exports import exported
-from orchestrator.report.figures import draw_results
-from orchestrator.report.gradcam import Maps, lesion_table
+from orchestrator.evaluation.analysis import Analysis
+from orchestrator.report.content import Account, Content
+from orchestrator.report.exports.registry import all_exports
+from orchestrator.report.figures.overlays import all_overlays
+from orchestrator.report.figures.registry import all_figures
 from orchestrator.report.output import PAGE
-from orchestrator.report.page import gradcam_page, report_page
-from orchestrator.report.selection import chosen_settings_table
-from orchestrator.report.table import printable
-from orchestrator.report.training_figures import draw_training
+from orchestrator.report.pages.html import gradcam_page, report_page
+from orchestrator.report.tables.registry import shown_tables
+from orchestrator.report.text.caveats import caveats
+from orchestrator.report.text.headline import headline
 
 
-@dataclass(frozen=True)
-class Composed:
-    files: dict[str, bytes]
-    tables: dict[str, pd.DataFrame]
-    headline: str
+def compose(analysis: Analysis, account: Account, notes: Sequence[str]) -> Content:
+    """`notes` are caveats about where the predictions came from."""
+    scored = analysis.scored
+    tables = shown_tables(scored.results, analysis.tables)
+    values = {name: analysis.tables[name].reset_index(drop=True) for name in tables}
+    if unfinished := bool(scored.results.unfinished):
+        # Each table says so itself, since it may travel alone.
+        tables = {name: replace(table, title=f"{table.title} (unfinished run)") for name, table in tables.items()}
+        values = {name: table.assign(run="unfinished") for name, table in values.items()}
+    lead = [headline(analysis), *notes, *caveats(analysis)]
+    return Content(lead, values, tables, all_figures(scored), all_overlays(scored), account, unfinished)
 
 
-def compose(results: Results, account: Account, run: SavedRun | None = None, *, images: bool = False) -> Composed:
-    analysis = analyse(results, run.table("folds") if run else None)
-    tables, gallery, overlays = list(analysis.tables), Gallery(bool(results.unfinished)), []
-    if results.leading_arms:
-        draw_results(gallery, results, analysis.scores)
-    if run:
-        draw_training(gallery, run, results)
-        maps = Maps.of_run(run, results)
-        overlays = [overlay for each in maps for overlay in each.overlays()]
-        tables += filter(None, [chosen_settings_table(run, results, analysis.scores), lesion_table(results, maps)])
-    if results.unfinished:
-        tables = [marked_unfinished(table) for table in tables]
-
-    files = {f"tables/{name}": content for name, content in exported(tables, analysis.lead).items()}
-    files |= {f"figures/{picture.name}.svg": picture.svg for picture in gallery.pictures}
-    files |= {"gradcam.html": gradcam_page(overlays)} if overlays else {}
-    files[PAGE] = report_page(results, analysis.lead, tables, gallery.pictures, account, overlays if images else [])
-    values = {table.name: table.values.reset_index(drop=True) for table in tables}
-    return Composed(files, values, printable(analysis.lead[0]))
+def files_of(content: Content, *, images: bool = False) -> dict[str, bytes]:
+    """By their paths in the report's folder. With `images`, patients' pictures enter the main page too."""
+    files = {f"tables/{name}": exported for name, exported in all_exports(content).items()}
+    files |= {f"figures/{picture.name}.svg": picture.svg for picture in content.pictures}
+    files |= {"gradcam.html": gradcam_page(content.overlays)} if content.overlays else {}
+    return files | {PAGE: report_page(content, images=images)}

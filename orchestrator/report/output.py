@@ -1,6 +1,5 @@
 """Putting a report's files in place: none stale, none of the user's lost, and no work when nothing has changed."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ import pandas as pd
 
 from data_prep.errors import InputError, listing
 from data_prep.files import whole_file
-from orchestrator.hashing import digest, file_digest
+from data_prep.hashing import bytes_digest, file_digest
+from orchestrator.hashing import digest
 
 CODE_SUFFIXES = (".py", ".j2", ".css")
 INDEX = ".nestfold-report.json"
@@ -26,11 +26,15 @@ class Report:
     html: Path
 
 
+def deciding_code() -> list[Path]:
+    """Whole packages, so that no module or template can move out of sight."""
+    packages = [Path(__file__).parents[2] / name for name in ("orchestrator", "trainables", "data_prep")]
+    return sorted(file for package in packages for file in package.rglob("*") if file.suffix in CODE_SUFFIXES)
+
+
 def fingerprint(inputs: Iterable[Path], *options: Any) -> str:
     """Changes with the inputs' content, the options or the code that turns them into a report."""
-    packages = [Path(__file__).parents[2] / name for name in ("orchestrator", "trainables", "data_prep")]
-    code = sorted(file for package in packages for file in package.rglob("*") if file.suffix in CODE_SUFFIXES)
-    return digest([file_digest(file) if file.is_file() else None for file in (*inputs, *code)], options)
+    return digest([file_digest(file) if file.is_file() else None for file in (*inputs, *deciding_code())], options)
 
 
 class Output:
@@ -67,7 +71,7 @@ class Output:
     def write(
         self, files: Mapping[str, bytes], tables: dict[str, pd.DataFrame], headline: str, mark: str | None
     ) -> Report:
-        hashes = {name: [hashlib.sha256(content).hexdigest()] for name, content in files.items()}
+        hashes = {name: [bytes_digest(content)] for name, content in files.items()}
         stale = [name for name in self._files if name not in files and self._is_ours(name)]
         # Listed before they are written, so that a report cut short is cleaned up by the next one.
         both = {name: self._files.get(name, []) + hashes.get(name, []) for name in {*self._files, *hashes}}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from data_prep.errors import InputError
-from orchestrator.evaluation.metrics import score
+from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
 from orchestrator.search.candidates import GENERATION_SIZE, Proposer, Space
 from orchestrator.search.fits import Fit, FitMaker

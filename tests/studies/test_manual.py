@@ -37,7 +37,7 @@ def installed(tmp_path_factory):
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, folder / "source"], check=True)
     subprocess.run([*pip, "install", "--no-deps", "--ignore-installed", *folder.glob("*.whl")], check=True)
     shutil.rmtree(folder / "source")
-    assert (libraries / "orchestrator/report/report.html.j2").exists()
+    assert (libraries / "orchestrator/report/pages/templates/report.html.j2").exists()
     return {**ENV, "PATH": f"{python.parent}:{ENV['PATH']}"}
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from orchestrator.evaluation.cases import Arm
-from orchestrator.evaluation.comparisons import corrected_t_test
-from orchestrator.evaluation.resampling import Bootstrap, fold_values, permutation_tests
+from orchestrator.evaluation.statistics.resampling import Bootstrap, fold_values, permutation_tests
+from orchestrator.evaluation.statistics.significance import corrected_t_test
 from tests.orchestrator.evaluation.synthetic import TWO, cases_and_arm, probabilities, shared_noise
 
 METRICS = ("auroc", "auprc", "accuracy", "f1_weighted")

@@ -111,9 +111,14 @@ def write_run(
         np.savez(folder / "fits" / f"key{n}.npz", embeddings=embeddings, gradcam=maps[rows["outer"] == outer])
     written = {name: pd.concat(parts) for name, parts in tables.items()}
     written |= {"predictions": predictions, "folds": rows.assign(min_fraction=min(fractions))}
-    for name, table in (written | {"fits": written["outer_fits"]}).items():
+    timing = {"held_out": "0", "budget": 1.0, "seconds": 1.0, "finished": "", "role": "outer"}
+    for name, table in (written | {"fits": written["outer_fits"].assign(**timing)}).items():
         table.to_csv(folder / f"{name}.csv", index=False)
-    recipe = {"recipe": "contrastive"} if kind == "volume" else {"recipe": "curriculum", "weights": "/home/secret/w.pt"}
+    recipe = (
+        {"recipe": "contrastive"}
+        if kind == "volume"
+        else {"recipe": "curriculum", "pretrained": True, "weights": "/home/secret/w.pt"}
+    )
     study = {
         "data": {"manifest": "/home/secret/cohort.csv", "one_row_per_patient": False, "template": None},
         "folds": {"outer": int(rows["outer"].nunique()), "inner": "shared", "repeats": 1, "split": None},
@@ -128,6 +133,7 @@ def write_run(
     state = {"format_version": 1, "complete": True, "fits_done": n + 1, "fits_planned": n + 1, "study": study}
     state |= {"classes": classes, "positive": positive_of(classes), "kind": kind, "size": 16, "own_folds": False}
     state |= {"data_hash": "ab" * 32, "precision": "float32", "device": "cpu", "versions": {"nestfold": "0.1.0"}}
+    state |= {"fits_failed": 0, "seconds_left": None, "recipe_files": {}}
     state["audit"] = [{"kind": "near", "summary": "One pair of near copies.", "details": ["PAT00001-0 PAT00002-0"]}]
     (folder / "run.json").write_text(json.dumps(state))
     return folder
@@ -153,3 +159,22 @@ def _write_prepared(folder, rows, classes, kind, generator):
     index = {"kind": kind, "classes": classes, "positive": positive_of(classes), "samples": samples.to_dict("list")}
     (folder / "cohort.json").write_text(json.dumps(index | {"pixel_hashes": [""] * len(rows), "lesions": lesions}))
     return maps
+
+
+def edit_table(run, name, change):
+    change(pd.read_csv(run / f"{name}.csv")).to_csv(run / f"{name}.csv", index=False)
+
+
+def edit_state(run, change):
+    state = json.loads((run / "run.json").read_text())
+    change(state)
+    (run / "run.json").write_text(json.dumps(state))
+
+
+CLEAN = predictions_table(patients=20, folds=2)
+
+
+def with_cell(table, column, value, row=0):
+    table = table.reset_index(drop=True).astype({column: object})
+    table.loc[row, column] = value
+    return table

@@ -1,0 +1,74 @@
+"""`score`, and `predict` with labels: a report on predictions that have no run folder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from data_prep.errors import InputError
+from data_prep.hashing import file_digest
+from orchestrator.evaluation.analysis import analyse
+from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.inputs.external import external_results
+from orchestrator.evaluation.inputs.predictions_file import read_predictions
+from orchestrator.evaluation.inputs.readers_file import read_answers
+from orchestrator.report.output import PAGE, Output, Report
+from orchestrator.report.text.account import scored_account
+from orchestrator.report.text.caveats import file_notes
+from orchestrator.storage.decision import Decision
+from orchestrator.study.report_settings import ReportSettings
+
+
+def score_file(
+    predictions: Path,
+    out: Path,
+    *,
+    positive: str | None = None,
+    baseline: str | None = None,
+    readers: Path | None = None,
+    subgroups: Sequence[str] = (),
+    one_row_per_patient: bool = False,
+    resamples: int = ReportSettings().resamples,
+    margin: float = ReportSettings().margin,
+) -> Report:
+    """Report on predictions made anywhere."""
+    settings = ReportSettings(resamples=resamples, margin=margin, subgroups=list(subgroups))
+    output = _users_folder(out)
+    file = read_predictions(predictions, positive, baseline, settings, one_row_per_patient)
+    results = file.results
+    if readers:
+        results = replace(results, answers=read_answers(readers, results.cases.rows, results.cases.classes))
+    return _write(results, file_notes(file), output, file_digest(predictions))
+
+
+def score_external(
+    predictions: pd.DataFrame,
+    out: Path,
+    *,
+    method: str,
+    classes: list[str],
+    positive: str | None,
+    decision: Decision | None,
+    notes: Sequence[str],
+) -> Report:
+    """Validate one saved model on labelled data, with its saved threshold and calibration."""
+    results = external_results(predictions, method, classes, positive, decision)
+    return _write(results, notes, _users_folder(out), None)
+
+
+def _users_folder(out: Path) -> Output:
+    if (out / "run.json").exists():
+        raise InputError(f"{out} is a run folder, and its own report would be replaced. Choose another --out.")
+    output = Output(out)
+    output.refuse_to_overwrite([PAGE])
+    return output
+
+
+def _write(results: Results, notes: Sequence[str], output: Output, file_hash: str | None) -> Report:
+    from orchestrator.report.compose import compose, files_of  # here, so that a bad file is refused without matplotlib
+
+    content = compose(analyse(results), scored_account(results, file_hash), notes)
+    files = files_of(content)
+    output.refuse_to_overwrite(files)
+    return output.write(files, content.values, content.headline, None)

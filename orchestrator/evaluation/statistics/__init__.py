@@ -1,0 +1,1 @@
+"""Metrics (a new one goes into `metrics.py`), intervals, tests and calibration."""

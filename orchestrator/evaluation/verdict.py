@@ -1,0 +1,72 @@
+"""Which method scored best, by how much, and how far that can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.evaluation.cases import Arm, Cases
+from orchestrator.evaluation.scored import Scored
+from orchestrator.evaluation.statistics.resampling import Estimate
+from orchestrator.evaluation.statistics.significance import ALPHA
+
+FEW_PATIENTS = 20  # of a class; see the coverage table in docs/statistics.md
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The best method's score minus its rival's. The rival is the baseline or, if that won, the next best."""
+
+    rival: str
+    difference: float
+    ci_low: float
+    ci_high: float
+    p_holm: float
+    p_permutation: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p_holm < ALPHA
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    best: Arm
+    metric: str  # the study's, or accuracy where that is undefined
+    estimate: Estimate
+    tied: bool
+    margin: Margin | None
+    unbiased: Estimate | None  # the study's metric when the method is chosen on inner folds
+
+
+def verdict_of(scored: Scored, comparisons: pd.DataFrame) -> Verdict:
+    results, scores, arms = scored.results, scored.scores, scored.results.leading_arms
+    metric = results.metric if np.isfinite(scores[arms[0]][results.metric].mean) else "accuracy"
+    best, *others = sorted(arms, key=lambda arm: (-round(scores[arm][metric].mean, 12), arm.method != results.baseline))
+    estimate = scores[best][metric]
+    unbiased = next(
+        (scores[arm][results.metric] for arm in results.inner_choice if arm.fraction == best.fraction), None
+    )
+    if not others:
+        return Verdict(best, metric, estimate, False, None, unbiased)
+    tied = abs(scores[others[0]][metric].mean - estimate.mean) < 1e-12
+    tests = comparisons[(comparisons["metric"] == metric) & (comparisons["fraction"] == best.fraction)]
+    return Verdict(
+        best, metric, estimate, tied, _margin(tests, best.method, others[0].method, results.baseline), unbiased
+    )
+
+
+def _margin(tests: pd.DataFrame, best: str, second: str, baseline: str) -> Margin | None:
+    rows = tests[tests["method_a"] == (second if best == baseline else best)]
+    if rows.empty:
+        return None
+    difference, low, high, *p = rows[["difference", "ci_low", "ci_high", "p_holm", "p_permutation"]].iloc[0]
+    if best == baseline:
+        return Margin(second, -difference, -high, -low, *p)
+    return Margin(baseline, difference, low, high, *p)
+
+
+def scarce_classes(cases: Cases) -> dict[str, int]:
+    """The classes with too few patients for their intervals to be trusted, and how many each has."""
+    patients = cases.rows.groupby("label")["patient"].nunique().reindex(cases.classes, fill_value=0)
+    return {name: count for name, count in patients.items() if count < FEW_PATIENTS}

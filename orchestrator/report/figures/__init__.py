@@ -1,0 +1,1 @@
+"""The figures, a module for each topic. A new one goes into `registry.py`."""

@@ -1,0 +1,1 @@
+"""The pages: report.html, gradcam.html and a saved model's card."""

@@ -1,0 +1,1 @@
+"""The report's prose: its headline, caveats and account of the methods."""
