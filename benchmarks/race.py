@@ -23,7 +23,7 @@ import pandas as pd
 import psutil
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.commands.design import Design
+from orchestrator.commands.study_plan import StudyPlan
 from orchestrator.study.reading import load_study, write_study
 
 ROOT = Path(__file__).parents[1]
@@ -126,8 +126,8 @@ def write_baseline_plan(study_file: Path, cores: int) -> Path:
     plan = {
         "manifest": str(study.data.manifest),
         "positive": POSITIVE,
-        "method": study.methods["supcon_ce"],
-        "shared": Design.of(study).searches[0].shared,
+        "method": study.methods["supcon_ce"].written(),
+        "shared": StudyPlan.of(study).searches[0].shared,
         "candidates": study.search.candidates,
         "cores": cores,
     }

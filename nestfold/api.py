@@ -13,6 +13,7 @@ from data_prep.errors import InputError
 from nestfold.child import call_in_child
 from nestfold.display import Display
 from orchestrator.storage.run_folder import RunFolder
+from orchestrator.storage.tables import read_as_written, table_file
 from orchestrator.study.reading import load_study
 from orchestrator.study.schema import Study
 from trainables.contract.request import RecipeError
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from orchestrator.report.output import Report
 
 AnyPath = Path | str
-TEXT_COLUMNS = ("method", "sample", "patient", "label", "held_out", "inner", "key")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        return bool(RunFolder(self.folder).state()["complete"])
+        return RunFolder(self.folder).counts().complete
 
     @cached_property
     def report(self) -> "Report":
@@ -55,12 +55,11 @@ class Run:
 
     def read(self, name: str) -> pd.DataFrame:
         """One of the folder's CSV files, such as `folds`, `fits` or `search`, with ids and labels as text."""
-        as_text = dict.fromkeys(TEXT_COLUMNS, str)
-        return pd.read_csv(self.folder / f"{name}.csv", converters=as_text)
+        return read_as_written(table_file(self.folder, name))
 
 
 def open_run(folder: AnyPath) -> Run:
-    RunFolder(Path(folder)).state()
+    RunFolder(Path(folder)).counts()
     return Run(Path(folder).resolve())
 
 

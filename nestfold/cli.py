@@ -90,18 +90,15 @@ def prepare(
     from orchestrator.study.reading import load_study
 
     study = load_study(study_file)
-    from data_prep.cohort.export import export_samples
     from data_prep.cohort.prepared import QC_FILE
     from nestfold.display import Display
-    from orchestrator.commands.run import prepare_run
+    from orchestrator.commands.prepare import prepare_run
 
     with Display() as display:
-        cohort = prepare_run(study, out, display, workers)
+        cohort = prepare_run(study, out, display, workers, export)
     print(f"{len(cohort.samples)} samples are ready, and their folds are in {out / 'folds.csv'}.")
     if study.data.regions:
         print(f"Look at the crops: {cohort.folder / QC_FILE}")
-    if export:
-        export_samples(cohort, export)
 
 
 @app.command()
@@ -139,11 +136,11 @@ def join(
 @app.command()
 def status(run: RunPath) -> None:
     """Say how far a run has come. Exits with 0 only if it is complete."""
-    from orchestrator.storage.run_folder import RunFolder
+    from orchestrator.commands.status import run_status
 
-    complete, line = RunFolder(run).status()
-    print(line)
-    raise SystemExit(0 if complete else 1)
+    found = run_status(run)
+    print(found.text)
+    raise SystemExit(0 if found.complete else 1)
 
 
 @app.command()
@@ -154,7 +151,7 @@ def report(
     """Write a run's tables, figures and report from its saved files. Exits with 1 if the run is unfinished."""
     from orchestrator.storage.run_folder import RunFolder
 
-    complete = RunFolder(run).state()["complete"]
+    complete = RunFolder(run).counts().complete
     from nestfold.display import print_report
     from orchestrator.commands.report import report_run
 

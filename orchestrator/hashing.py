@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
 
@@ -12,8 +11,3 @@ def digest(*parts: Any) -> str:
 
 def seed_from(*parts: Any) -> int:
     return int(digest(*parts)[:8], 16) >> 1
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

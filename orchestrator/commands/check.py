@@ -12,13 +12,13 @@ from data_prep.allocation import usable_cores
 from data_prep.audit.findings import audit
 from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
-from orchestrator.commands.design import Design
+from orchestrator.commands.study_plan import StudyPlan
 from orchestrator.observer import Observer
 from orchestrator.progress import duration
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.halving import SearchPlan
-from orchestrator.study.methods import Settings, ranges_of
 from orchestrator.study.schema import Study
+from trainables.contract.request import SettingValues
 from trainables.devices.description import gpu_share_for, torch_bytes_for
 
 # Two outer folds share a promoted candidate's fit only if both promote it: between all and half of those asked run.
@@ -41,12 +41,12 @@ class Cost:
 
 def check_study(study: Study, observer: Observer, workers: int | None) -> Iterator[str]:
     """Lines for a person, each as soon as it is known."""
-    design = Design.of(study)
+    plan = StudyPlan.of(study)
     with tempfile.TemporaryDirectory(prefix="nestfold-check-") as scratch:
         # A folder that outlives the command, where a failure points to its QC page.
-        cohort = design.prepare(study.data.cache / "check" if study.data.regions else Path(scratch), observer, workers)
-        design.check_recipes(cohort)
-        yield from _described(design, cohort)
+        cohort = plan.prepare(study.data.cache / "check" if study.data.regions else Path(scratch), observer, workers)
+        plan.check_recipes(cohort)
+        yield from _described(plan, cohort)
         findings = audit(cohort)
         yield f"Audit: {len(findings) or 'no'} finding(s)."
         for finding in findings:
@@ -54,38 +54,38 @@ def check_study(study: Study, observer: Observer, workers: int | None) -> Iterat
             yield from (f"    {line}" for line in finding.details[:DETAILS_SHOWN])
             if len(finding.details) > DETAILS_SHOWN:
                 yield f"    and {len(finding.details) - DETAILS_SHOWN} more, which `prepare` lists in run.json"
-        yield from _estimated(design, cohort, workers)
+        yield from _estimated(plan, cohort, workers)
 
 
-def _described(design: Design, cohort: Cohort) -> Iterator[str]:
-    samples, study, plan = cohort.samples, design.study, design.folds[0]
+def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:
+    samples, study, folds = cohort.samples, plan.study, plan.folds[0]
     counts = ", ".join(f"{count} {label}" for label, count in sorted(Counter(samples["label"]).items()))
     yield f"{len(samples)} {cohort.kind}s of {samples['patient'].nunique()} patients: {counts}."
-    for outer in plan.outer_folds:
-        test = samples[plan.fold == outer]
+    for outer in folds.outer_folds:
+        test = samples[folds.fold == outer]
         counts = ", ".join(f"{count} {label}" for label, count in sorted(Counter(test["label"]).items()))
         yield f"  outer fold {outer} holds out {test['patient'].nunique()} patients: {counts}"
     fractions = ", ".join(f"{fraction:.0%}" for fraction in study.label_fractions)
     yield f"Label fractions {fractions}; {study.folds.repeats} repeat(s)."
     for name, method in study.methods.items():
-        search = next(one for one in design.searches if one.method == name)
+        search = next(one for one in plan.searches if one.method == name)
         rungs = ", then ".join(f"{rung.candidates} at {rung.budget:.0%} of the epochs" for rung in search.rungs)
-        searched = f"{', '.join(ranges_of(method))} on {len(search.inner)} inner folds; candidates: {rungs}"
+        searched = f"{', '.join(method.ranges)} on {len(search.inner)} inner folds; candidates: {rungs}"
         yield f"  {name} searches {searched if search.rungs else 'nothing'}"
 
 
-def _estimated(design: Design, cohort: Cohort, workers: int | None) -> Iterator[str]:
+def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator[str]:
     import torch
 
     from trainables.devices import hardware
 
-    study, resources = design.study, design.study.resources
+    study, resources = plan.study, plan.study.resources
     # Timed with the whole card, to learn what share a fit needs.
     whole_card = resources.gpus_per_fit and 1.0
     with hardware.borrowed(resources.cpus_per_fit, whole_card), hardware.determinism_warnings() as unrepeatable:
         here = hardware.describe()
         maker = FitMaker(study, cohort, here.precision if study.precision == "auto" else study.precision)
-        costs = {name: _cost([one for one in design.searches if one.method == name], maker) for name in study.methods}
+        costs = {name: _cost([one for one in plan.searches if one.method == name], maker) for name in study.methods}
     if here.gpu_fault:
         yield f"No GPU can be used here, so the estimate is for the CPU. {here.gpu_fault}"
     yield from unrepeatable
@@ -160,10 +160,10 @@ def _cost(searches: list[SearchPlan], maker: FitMaker) -> Cost:
     return Cost(fits, total, slowest * chain / samples, disk, hardware.peak_gpu_bytes())
 
 
-def _varied(candidates: list[Settings]) -> list[Settings]:
+def _varied(candidates: list[SettingValues]) -> list[SettingValues]:
     """A few that cover the most values of the settings. Real numbers, such as a rate, hardly change a step's time."""
     unseen = [{(name, str(value)) for name, value in one.items() if type(value) is not float} for one in candidates]
-    chosen: list[Settings] = []
+    chosen: list[SettingValues] = []
     while not chosen or (any(unseen) and len(chosen) < CANDIDATES_TIMED):
         best = max(unseen, key=len)
         chosen.append(candidates[unseen.index(best)])

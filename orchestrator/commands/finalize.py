@@ -1,29 +1,49 @@
 """`finalize`: the study's search once more over all patients, and the model that it chooses."""
 
 import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
+import pandas as pd
 
 from data_prep.audit.findings import fingerprints
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError
+from data_prep.hashing import bytes_digest, file_digest
 from orchestrator.commands.report import report_run
 from orchestrator.commands.session import Provenance, Session
 from orchestrator.evaluation.statistics.decision import fit_decision
-from orchestrator.hashing import file_digest
 from orchestrator.observer import Observer
 from orchestrator.report.pages.model_card import model_card
 from orchestrator.search.folds import FoldPlan
-from orchestrator.search.halving import Search, plan_search
-from orchestrator.storage.recipe_files import recipe_file, with_file
+from orchestrator.search.halving import plan_search
+from orchestrator.storage.decision import Decision
+from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.storage.saved_model import SavedModel, require_empty
-from orchestrator.study.methods import unknown
+from orchestrator.storage.run_state import RunState
+from orchestrator.storage.saved_model import SavedModel, SummaryRow, require_empty
+from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
+from orchestrator.study.faults import unknown
+from orchestrator.study.methods import Method
 from orchestrator.study.reading import build_study
-from orchestrator.study.schema import Study
+from trainables.contract.references import RecipeReference
+from trainables.contract.request import SettingValues
+
+
+@dataclass(frozen=True)
+class _Trained:
+    """The fit that becomes the model."""
+
+    key: str
+    settings: SettingValues
+    rows: np.ndarray  # of the cohort, that it trained on
+    decision: Decision | None
+    versions: dict[str, str]
 
 
 def finalize(
@@ -39,77 +59,124 @@ def finalize(
 ) -> None:
     """With `outer`, save that outer fold's model, at the largest label fraction, in place of a final one."""
     folder = RunFolder(run)
-    folder.state()
+    folder.counts()  # refuses what is no run folder, before a lock is made in it
     require_empty(out)
     with folder.locked():
-        state = folder.state()
-        if not state["complete"]:
+        state = RunState.read(folder.path)
+        if not state.complete:
             raise InputError(f"{run} is incomplete, so there is no estimate to quote. Finish it with `nestfold run`.")
-        study, cohort = _study_of(state, folder.path, method), Cohort.open(folder.prepared)
-        [method] = study.methods
+        name, cohort = _chosen(method, state.study.methods), Cohort.open(folder.prepared)
         if template_is_a_patient(cohort) and not share_template:
             raise InputError(
                 "The template is one of your patients' own head scans, and a model's folder holds its template: "
                 "whoever gets the model gets that scan, face included. Nothing has been written. "
                 "Add --share-template if that is acceptable, or run the study with a public template."
             )
-        folds = FoldPlan(cohort.samples, study, repeat=0)
-        if outer is not None and outer not in folds.outer_folds:
-            raise InputError(f"--outer is {outer}, and this run's outer folds are {folds.outer_folds}.")
-        plan = plan_search(study, folds, method, 1.0 if outer is None else study.label_fractions[-1], outer)
-        session = Session(study, folder, cohort, [plan], observer, Provenance.of(state))
-        schedule = session.fit(session.replay(), workers, address)
-        session.require_complete(schedule)
-
-        [search] = schedule.searches
-        record = schedule.refit_record(search)
-        assert record and search.refit
-        summary = report_run(folder.path).tables["summary"]
-        estimate = summary[(summary["method"] == method) & (summary["fraction"] == study.label_fractions[-1])]
-        recipe, settings = str(search.refit.request.recipe), dict(search.refit.request.settings)
-        if isinstance(settings.get("weights"), str):
-            settings["weights"] = Path(settings["weights"]).name  # the folder is for sharing
-        file = recipe_file(recipe)
+        if outer is None:
+            trained = _final_fit(folder, state, name, cohort, observer, workers, address)
+        else:
+            trained = _outer_fit(folder.path, state, name, cohort, outer)
+        weights = FitStore(folder.path).weights(trained.key)
+        recipe = _recipe_as_it_ran(folder.path, state, name)
         model = SavedModel(
-            method=method,
-            recipe=with_file(recipe, Path(file.name)) if file else recipe,
-            recipe_hash=file_digest(file) if file else None,
-            settings=settings,
+            method=name,
+            recipe=recipe.at(Path(recipe.file.name)) if recipe.file else recipe,
+            recipe_hash=file_digest(recipe.file) if recipe.file else None,
+            settings=_for_sharing(trained.settings),
             classes=cohort.classes,
             positive=cohort.positive,
-            decision=_decision(search, schedule.maker.labels, schedule.maker.positive),
-            columns=state["study"]["data"]["columns"],
-            weights_hash=record.weights_hash,
-            estimate=estimate.astype(object).where(estimate.notna(), None).to_dict("records"),
-            versions=session.provenance.versions,
-            fingerprints=fingerprints(_part(cohort, plan.refit.train)),
+            decision=trained.decision,
+            columns={str(role): header for role, header in state.study.data.columns.items()},
+            weights_hash=bytes_digest(weights),
+            estimate=_estimate(folder.path, name, state.study.label_fractions[-1]),
+            versions=trained.versions,
+            fingerprints=fingerprints(_part(cohort, trained.rows)),
         )
-        card = model_card(model, state, cohort.samples.iloc[plan.refit.train], outer)
-        model.save(out, session.store.weights(search.refit.key, record), cohort, file, card)
+        card = model_card(model, state, cohort.samples.iloc[trained.rows], outer)
+        model.save(out, weights, cohort, recipe.file, card)
 
 
-def _study_of(state: dict[str, Any], run: Path, method: str | None) -> Study:
-    """The study as it ran, whatever has become of its file, with one method."""
-    methods = state["study"]["methods"]
-    if method is None and len(methods) > 1:
+def _chosen(name: str | None, methods: Mapping[str, Method]) -> str:
+    if name is None and len(methods) > 1:
         raise InputError(f"Choose a --method: {', '.join(methods)}")
-    name = method or next(iter(methods))
+    name = name or next(iter(methods))
     if name not in methods:
         raise InputError(f"--method: {unknown(name, methods, 'method')}")
-    written = methods[name]
-    if copy := state["recipe_files"].get(name):
-        written = {**written, "recipe": with_file(written["recipe"], run / copy)}
-    return build_study({**state["study"], "methods": {name: written}, "baseline": name})
+    return name
 
 
-def _decision(search: Search, labels: np.ndarray, positive: int | None) -> dict[str, Any] | None:
-    if search.winner is None:
-        return None
+def _recipe_as_it_ran(run: Path, state: RunState, method: str) -> RecipeReference:
+    """Whatever has become of the user's own file."""
+    recipe = state.study.methods[method].recipe
+    if recipe.file is None:
+        return recipe
+    copy = run / state.recipe_files[method]
+    if not copy.is_file() or not file_digest(copy).startswith(copy.parent.name):
+        raise InputError(f"{copy} is missing, or is not the recipe that ran. `nestfold run` copies it again.")
+    return recipe.at(copy)
+
+
+def _final_fit(
+    folder: RunFolder,
+    state: RunState,
+    method: str,
+    cohort: Cohort,
+    observer: Observer,
+    workers: int | None,
+    address: str | None,
+) -> _Trained:
+    only = Method(_recipe_as_it_ran(folder.path, state, method), state.study.methods[method].settings)
+    study = build_study({**state.study.model_dump(mode="json"), "methods": {method: only}, "baseline": method})
+    plan = plan_search(study, FoldPlan(cohort.samples, study, repeat=0), method, 1.0, outer=None)
+    session = Session(study, folder, cohort, [plan], observer, Provenance.of(state))
+    schedule = session.fit(session.replay(), workers, address)
+    session.require_complete(schedule)
+    [search], maker = schedule.searches, schedule.maker
+    assert search.refit and search.winner
     _, rows, probabilities = zip(*search.inner_predictions(search.winner), strict=True)
-    return fit_decision(labels[np.concatenate(rows)], np.concatenate(probabilities), positive)
+    decision = fit_decision(maker.labels[np.concatenate(rows)], np.concatenate(probabilities), maker.positive)
+    fit = search.refit
+    return _Trained(fit.key, fit.request.settings, plan.refit.train, decision, session.provenance.versions)
+
+
+def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: int) -> _Trained:
+    """From the folder's own tables, and not by searching again: a later release may propose other candidates."""
+    fraction = state.study.label_fractions[-1]
+    folds = read_run_table(run, "folds", state.classes).query("repeat == 0")
+    if outer not in (known := sorted(set(folds["outer"].dropna().astype(int)))):
+        raise InputError(f"--outer is {outer}, and this run's outer folds are {known}.")
+
+    def its_rows(name: TableName) -> pd.DataFrame:
+        table = read_run_table(run, name, state.classes)
+        return table[(table[SEARCH] == [method, fraction, 0, outer]).all(axis=1)]
+
+    fits, inner = its_rows("outer_fits").query("status == 'done'"), its_rows("inner_predictions")
+    for name, whole in (("outer_fits", len(fits) == 1), ("inner_predictions", inner.empty == its_rows("search").empty)):
+        if not whole:
+            raise InputError(f"{table_file(run, name)} lacks {method}'s fold {outer}. `nestfold run` writes it again.")
+    decision = None
+    if not inner.empty:
+        labels = pd.Index(state.classes).get_indexer(inner["label"])
+        probabilities = inner[probability_columns(state.classes)].to_numpy(np.float32)
+        decision = fit_decision(labels, probabilities, state.classes.index(state.positive) if state.positive else None)
+    used = folds["sample"][(folds["outer"] != outer) & (folds["min_fraction"] <= fraction)]
+    rows = np.flatnonzero(cohort.samples["sample"].isin(used))
+    return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions)
+
+
+def _for_sharing(settings: SettingValues) -> SettingValues:
+    """A path can name a person."""
+    weights = settings.get("weights")
+    return {**settings, "weights": Path(weights).name} if isinstance(weights, str) else settings
+
+
+def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
+    summary = report_run(run).tables["summary"]
+    rows = summary[(summary["method"] == method) & (summary["fraction"] == fraction)]
+    return cast(list[SummaryRow], rows.astype(object).where(rows.notna(), None).to_dict("records"))
 
 
 def _part(cohort: Cohort, rows: np.ndarray) -> Cohort:
     hashes = ("pixel_hashes", "scan_hashes", "signatures")
-    part: dict[str, Any] = {name: [getattr(cohort, name)[row] for row in rows] for name in hashes}
+    part = {name: [getattr(cohort, name)[row] for row in rows] for name in hashes}
     return dataclasses.replace(cohort, **part)

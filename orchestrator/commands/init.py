@@ -8,8 +8,9 @@ from pathlib import Path
 from data_prep.errors import InputError
 from data_prep.formats import kind_of
 from data_prep.manifest.discover import manifest_from_folders
+from data_prep.manifest.headers import header_key
 from data_prep.manifest.marks import locate
-from data_prep.manifest.samples import label_key
+from data_prep.manifest.naming import label_key
 from data_prep.manifest.table import read_table
 
 VOLUME_METHODS = """\
@@ -60,7 +61,7 @@ def start_study(source: Path, out: Path, patient_pattern: str | None) -> list[st
         manifest_from_folders(source, manifest, patient_pattern)
     elif patient_pattern:
         raise InputError("--patient-pattern is for a folder of class folders. A manifest has its own patient column.")
-    table = read_table(manifest).rename(columns=label_key)
+    table = read_table(manifest).rename(columns=header_key)
     paths = table["path"] if "path" in table else table.iloc[:1].to_numpy().ravel()
     images = any(kind_of(locate(path, manifest.parent)) == "image" for path in list(paths)[:100] if path)
 

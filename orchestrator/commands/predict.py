@@ -15,12 +15,16 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import load_preprocessing
 from data_prep.errors import InputError, listing
 from data_prep.files import whole_file
-from data_prep.manifest.samples import Manifest, label_key, read_manifest
+from data_prep.manifest.headers import header_key
+from data_prep.manifest.naming import label_key
+from data_prep.manifest.samples import Manifest, read_manifest
 from data_prep.manifest.table import read_table
 from orchestrator.evaluation.statistics.decision import apply_decision
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output
+from orchestrator.storage.run_folder import STATE_FILE
 from orchestrator.storage.saved_model import SavedModel
+from orchestrator.storage.tables import probability_columns
 
 if TYPE_CHECKING:
     from orchestrator.report.output import Report
@@ -44,10 +48,10 @@ def predict(
 ) -> Prediction:
     model = SavedModel.open(folder)
     runnable, weights = model.runnable_recipe(folder, recipe), model.weights(folder)
-    if (out / "run.json").exists() or (out / "predictions.csv").resolve() == manifest_file.resolve():
+    if (out / STATE_FILE).exists() or (out / "predictions.csv").resolve() == manifest_file.resolve():
         raise InputError(f"Predicting into {out} would overwrite its predictions.csv. Choose another --out.")
-    headers = set(map(label_key, read_table(manifest_file).columns))
-    usual = {role: header for role, header in model.columns.items() if label_key(header) in headers}
+    headers = set(map(header_key, read_table(manifest_file).columns))
+    usual = {role: header for role, header in model.columns.items() if header_key(header) in headers}
     with tempfile.TemporaryDirectory() as cache:
         settings = load_preprocessing(
             folder, manifest=manifest_file, cache=Path(cache), columns=usual | (columns or {})
@@ -57,12 +61,9 @@ def predict(
         cohort = prepare(manifest, settings, out / "prepared", progress=observer.preparing)
     notes = _vetted(cohort, model, observer)
 
-    from trainables.contract.references import RecipeReference
     from trainables.inference import prediction as inference
 
-    result = inference.predict(
-        RecipeReference.parse(runnable), model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam
-    )
+    result = inference.predict(runnable, model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam)
     table = _with_predictions(cases, result.probabilities.astype(float), model)
     Output(out).clear()  # an earlier validation's report is not about these predictions
     with whole_file(out / "predictions.csv") as file:
@@ -103,7 +104,7 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> list[str]:
 
 def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: SavedModel) -> pd.DataFrame:
     table, classes = cases.copy(), np.array(model.classes)
-    table[[f"p_{name}" for name in classes]] = probabilities
+    table[probability_columns(model.classes)] = probabilities
     table["predicted"] = classes[probabilities.argmax(axis=1)]
     if model.decision:
         positive = model.classes.index(model.positive) if model.positive else None
@@ -117,7 +118,7 @@ def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: Sav
 def _validation(table: pd.DataFrame, manifest: Manifest, model: SavedModel, out: Path, notes: list[str]) -> "Report":
     from orchestrator.commands.score import score_external
 
-    probabilities = table[[f"p_{name}" for name in model.classes]]
+    probabilities = table[probability_columns(model.classes)]
     scored = manifest.samples.assign(label=table["label"], **probabilities)
     if "patient" not in scored:
         scored["patient"] = pd.factorize(pd.Series([str(source.file) for source in manifest.sources]))[0].astype(str)

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Self
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.errors import StudyFailed
@@ -18,12 +18,12 @@ from orchestrator.progress import Progress
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.schedule import Schedule
-from orchestrator.storage.recipe_files import frozen_study, name_originals
+from orchestrator.storage.recipe_files import name_originals, with_copied_recipes
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.study.methods import corners_of
+from orchestrator.storage.run_state import RunState
+from orchestrator.study.recipe_settings import corners_of
 from orchestrator.study.schema import Study
-from trainables.contract.references import RecipeReference
 from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
@@ -40,8 +40,8 @@ class Provenance:
     found_precision: Precision | None = None  # a run keeps the one that it began with, as every key holds it
 
     @classmethod
-    def of(cls, state: dict[str, Any]) -> "Provenance":
-        return cls(state.get("device", ""), state.get("versions", {}), state.get("found_precision"))
+    def of(cls, state: RunState | None) -> Self:
+        return cls(state.device, state.versions, state.found_precision) if state else cls()
 
 
 class Session:
@@ -54,7 +54,7 @@ class Session:
         observer: Observer,
         provenance: Provenance,
     ) -> None:
-        self._as_written, self.study = study, frozen_study(study, folder.path)
+        self._as_written, self.study = study, with_copied_recipes(study, folder.path)
         self._folder, self._cohort, self._plans, self._observer = folder, cohort, plans, observer
         self.provenance = provenance
         self.store = FitStore(folder.path)
@@ -101,8 +101,10 @@ class Session:
         study, provenance = self.study, self.provenance
         for method in study.methods.values():
             for settings in corners_of(method):
-                catalogue.pretrained_file(RecipeReference.parse(method["recipe"]), settings)
-        provenance.versions = {name: _also(provenance.versions.get(name, ""), now) for name, now in versions().items()}
+                catalogue.pretrained_file(method.recipe, settings)
+        provenance.versions = {
+            name: _merged(provenance.versions.get(name, ""), now) for name, now in versions().items()
+        }
         with ray_session(address, workers, study.resources) as scratch:
             from orchestrator.execution.tune_executor import TuneExecutor
 
@@ -116,7 +118,7 @@ class Session:
             next_save = 0.0
 
             def checkpoint(seconds_left: float | None) -> None:
-                provenance.device = _also(provenance.device, *workforce.devices)
+                provenance.device = _merged(provenance.device, *workforce.devices)
                 self.store.trim_snapshots()
                 save(schedule, seconds_left)
 
@@ -142,5 +144,6 @@ class Session:
         self._folder.write_progress(progress)
 
 
-def _also(listed: str, *others: str) -> str:
+def _merged(listed: str, *others: str) -> str:
+    """A list in run.json's form, "a; b", with these entries too."""
     return "; ".join(sorted({*listed.split("; "), *others} - {""}))

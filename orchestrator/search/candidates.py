@@ -2,53 +2,54 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from orchestrator.study.methods import Method, Settings, ranges_of
+from orchestrator.study.ranges import Range
+from trainables.contract.request import SettingValues
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
 
 SHARED_SHARE = 0.75
 GENERATION_SIZE = 4
-DESIGNS_TRIED = 50
+MOST_POINTS_OPTIMISED = 200  # beyond this, a plain hypercube is even enough, and optimising it takes seconds
 
 
-class Space:
-    def __init__(self, method: Method) -> None:
-        self.ranges = ranges_of(method)
-
-    def design(self, count: int, seed: int) -> tuple[list[Settings], int]:
-        """The shared candidates, and how many adaptive ones are to follow. A small grid is tried whole."""
-        steps = [_steps(kind, values) for kind, values in self.ranges.values()]
-        if math.prod(len(one) or math.inf for one in steps) <= count:
-            return [dict(zip(self.ranges, row, strict=True)) for row in itertools.product(*steps)], 0
-        shared: list[Settings] = []
-        for point in _spread_points(math.ceil(count * SHARED_SHARE), len(self.ranges), seed):
-            candidate = {name: _at(*self.ranges[name], at) for name, at in zip(self.ranges, point, strict=True)}
-            if candidate not in shared:
-                shared.append(candidate)
-        return shared, count - len(shared)
+def shared_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> tuple[list[SettingValues], int]:
+    """The shared candidates, and how many adaptive ones are to follow. A small grid is tried whole."""
+    steps = [one.steps for one in ranges.values()]
+    if math.prod(len(one) or math.inf for one in steps) <= count:
+        return [dict(zip(ranges, row, strict=True)) for row in itertools.product(*steps)], 0
+    shared: list[SettingValues] = []
+    for point in _latin_hypercube(math.ceil(count * SHARED_SHARE), len(ranges), seed):
+        candidate = {name: ranges[name].at(position) for name, position in zip(ranges, point, strict=True)}
+        if candidate not in shared:
+            shared.append(candidate)
+    return shared, count - len(shared)
 
 
 class Proposer:
     """One outer fold's Optuna study. A generation is asked whole and told whole, so no finishing order matters."""
 
-    def __init__(self, space: Space, seed: int) -> None:
+    def __init__(self, ranges: Mapping[str, Range], seed: int) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._ranges = space.ranges
-        self._distributions = {name: _distribution(*bounds) for name, bounds in space.ranges.items()}
+        self._ranges = ranges
+        self._distributions = {name: _distribution(one) for name, one in ranges.items()}
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=GENERATION_SIZE)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._asked: list[optuna.Trial] = []
 
-    def take(self, shared: list[Settings]) -> None:
+    def take(self, shared: list[SettingValues]) -> None:
         for candidate in shared:
             self._study.enqueue_trial({name: self._encoded(name, value) for name, value in candidate.items()})
         self.ask(len(shared))
 
-    def ask(self, count: int) -> list[Settings]:
+    def ask(self, count: int) -> list[SettingValues]:
         self._asked = [self._study.ask(self._distributions) for _ in range(count)]
         return [{name: self._decoded(name, trial.params[name]) for name in self._ranges} for trial in self._asked]
 
@@ -59,49 +60,26 @@ class Proposer:
 
     # A choice is known to Optuna by its position, because a setting's value may be a list.
     def _encoded(self, name: str, value: Any) -> Any:
-        kind, values = self._ranges[name]
-        return values.index(value) if kind == "choice" else value
+        searched = self._ranges[name]
+        return searched.values.index(value) if searched.kind == "choice" else value
 
     def _decoded(self, name: str, value: Any) -> Any:
-        kind, values = self._ranges[name]
-        return values[value] if kind == "choice" else _tidy(value, values)
+        searched = self._ranges[name]
+        return searched.values[value] if searched.kind == "choice" else searched.rounded(value)
 
 
-def _distribution(kind: str, values: list[Any]) -> Any:
+def _distribution(searched: Range) -> "BaseDistribution":
     from optuna import distributions
 
-    if kind == "choice":
-        return distributions.CategoricalDistribution(range(len(values)))
-    numbers = distributions.IntDistribution if isinstance(values[0], int) else distributions.FloatDistribution
-    return numbers(values[0], values[1], log=kind == "log")
+    if searched.kind == "choice":
+        return distributions.CategoricalDistribution(range(len(searched.values)))
+    numbers = distributions.IntDistribution if isinstance(searched.low, int) else distributions.FloatDistribution
+    return numbers(searched.low, searched.high, log=searched.kind == "log")
 
 
-def _steps(kind: str, values: list[Any]) -> Any:
-    """Every value of a range; none where it is continuous."""
-    if kind == "choice":
-        return values
-    return range(values[0], values[1] + 1) if isinstance(values[0], int) else ()
+def _latin_hypercube(count: int, dimensions: int, seed: int) -> np.ndarray:
+    """One point at the centre of each of `count` equal steps of every range, paired so as to cover the space evenly."""
+    from scipy.stats import qmc
 
-
-def _at(kind: str, values: list[Any], position: float) -> Any:
-    if kind == "log":
-        return _tidy(values[0] * (values[1] / values[0]) ** position, values)
-    if steps := _steps(kind, values):
-        return steps[int(position * len(steps))]
-    return _tidy(values[0] + (values[1] - values[0]) * position, values)
-
-
-def _tidy(value: float, bounds: list[Any]) -> Any:
-    """Four digits: a paper can print the setting exactly, and a last bit cannot change a key between machines."""
-    tidy = round(value) if isinstance(bounds[0], int) else float(f"{value:.4g}")
-    return min(max(tidy, bounds[0]), bounds[1])
-
-
-def _spread_points(count: int, dimensions: int, seed: int) -> np.ndarray:
-    """The Latin hypercube, of several drawn, whose closest two points lie farthest apart."""
-    from scipy.spatial.distance import pdist
-
-    generator = np.random.default_rng(seed)
-    centres = np.tile((np.arange(count)[:, None] + 0.5) / count, dimensions)
-    designs = [generator.permuted(centres, axis=0) for _ in range(DESIGNS_TRIED if count <= 200 else 1)]
-    return max(designs, key=lambda points: pdist(points[:200]).min(initial=np.inf))
+    optimization = "random-cd" if count <= MOST_POINTS_OPTIMISED else None
+    return qmc.LatinHypercube(dimensions, scramble=False, optimization=optimization, rng=seed).random(count)

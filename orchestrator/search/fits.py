@@ -8,10 +8,9 @@ import numpy as np
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest, seed_from
 from orchestrator.search.folds import Split
-from orchestrator.study.methods import Settings, settings_of
+from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
-from trainables.contract.references import RecipeReference, WeightsFile
-from trainables.contract.request import FitRequest
+from trainables.contract.request import FitRequest, SettingValues
 from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
@@ -53,15 +52,13 @@ class FitMaker:
         self.positive = cohort.classes.index(cohort.positive) if cohort.positive else None
         self._facts = cache(self._facts_of)
         self._recipe_version = cache(catalogue.recipe_version)
-        self._pretrained: dict[str, WeightsFile | None] = {}
 
-    def fit(self, method: str, searched: Settings, budget: float, fraction: float, split: Split, *, keep: bool) -> Fit:
-        recipe = RecipeReference.parse(self.study.methods[method]["recipe"])
+    def fit(
+        self, method: str, searched: SettingValues, budget: float, fraction: float, split: Split, *, keep: bool
+    ) -> Fit:
+        recipe = self.study.methods[method].recipe
         settings = settings_of(self.study.methods[method], searched)
-        source = digest(str(recipe), [value for value in settings.values() if not isinstance(value, float)])
-        if source not in self._pretrained:
-            self._pretrained[source] = catalogue.pretrained_file(recipe, settings)
-        pretrained = self._pretrained[source]
+        pretrained = catalogue.pretrained_file(recipe, settings)
         facts = self._facts(split)
         lineage = digest(
             recipe.name,

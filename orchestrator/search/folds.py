@@ -10,6 +10,7 @@ import pandas as pd
 
 from data_prep.errors import InputError
 from orchestrator.hashing import digest, seed_from
+from orchestrator.storage.tables import CASE
 from orchestrator.study.schema import DEFAULT_OUTER_FOLDS, FoldSettings, Study
 
 PARTS = ("test", "validation", "train")  # a single split's parts, by fold number
@@ -164,11 +165,11 @@ def plan_folds(samples: pd.DataFrame, study: Study) -> list[FoldPlan]:
 def folds_table(samples: pd.DataFrame, plans: Sequence[FoldPlan]) -> pd.DataFrame:
     tables = []
     for plan in plans:
-        table = samples[["sample", "patient", "label"]].assign(outer=plan.fold, min_fraction=plan.min_fraction)
+        table = samples[CASE].assign(outer=plan.fold, min_fraction=plan.min_fraction)
         if plan.settings.split:
             table["part"] = np.array(PARTS)[plan.fold]
             table["outer"] = table["outer"].astype("Int64").where(plan.fold == 0)
-        tables.append(table.assign(repeat=plan.repeat) if len(plans) > 1 else table)
+        tables.append(table.assign(repeat=plan.repeat))
     return pd.concat(tables)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
-from orchestrator.search.candidates import GENERATION_SIZE, Proposer, Space
+from orchestrator.search.candidates import GENERATION_SIZE, Proposer, shared_candidates
 from orchestrator.search.fits import Fit, FitMaker
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
 from orchestrator.storage.records import Record
-from orchestrator.study.methods import Settings
 from orchestrator.study.schema import Study
+from trainables.contract.request import SettingValues
 
 HALVING_RATE = 3
 MAX_RUNGS = 3
@@ -37,7 +37,7 @@ class SearchPlan:
     fraction: float
     repeat: int
     outer: int | None
-    shared: list[Settings]
+    shared: list[SettingValues]
     adaptive: int
     rungs: list[Rung]  # none where there is nothing to choose
     inner: InnerFolds
@@ -54,7 +54,8 @@ class SearchPlan:
 
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:
-    shared, adaptive = Space(study.methods[method]).design(study.search.candidates, seed_from(study.seed, folds.repeat))
+    seed = seed_from(study.seed, folds.repeat)
+    shared, adaptive = shared_candidates(study.methods[method].ranges, study.search.candidates, seed)
     count = len(shared) + adaptive
     rungs = []
     # A final model's threshold and calibration need inner predictions even where there is nothing to choose.
@@ -90,7 +91,7 @@ def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
 class Candidate:
     number: int
     source: str
-    settings: Settings
+    settings: SettingValues
     scores: dict[float, float] = field(default_factory=dict)  # by budget; NaN where a fit diverged
 
 
@@ -135,7 +136,7 @@ class Search:
         if not plan.adaptive:
             return
         study = self._maker.study
-        proposer = Proposer(Space(study.methods[plan.method]), seed_from(study.seed, plan.repeat, plan.outer))
+        proposer = Proposer(study.methods[plan.method].ranges, seed_from(study.seed, plan.repeat, plan.outer))
         proposer.take(plan.shared)
         for asked in range(0, plan.adaptive, GENERATION_SIZE):
             proposer.tell([candidate.scores[plan.rungs[0].budget] for candidate in generation])
@@ -161,7 +162,7 @@ class Search:
         ]
         return sorted(sound, key=lambda one: max(one.scores.items()), reverse=True)
 
-    def _enter(self, proposed: list[Settings], source: str) -> list[Candidate]:
+    def _enter(self, proposed: list[SettingValues], source: str) -> list[Candidate]:
         entered = [Candidate(number, source, one) for number, one in enumerate(proposed, len(self.candidates))]
         self.candidates += entered
         return entered

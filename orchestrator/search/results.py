@@ -1,65 +1,59 @@
 """A schedule's finished fits as the run folder's tables."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from data_prep.cohort.prepared import Cohort
 from orchestrator.search.halving import Search
 from orchestrator.search.schedule import Schedule
+from orchestrator.storage.tables import CASE, TableName, columns_of
 
-SEARCH = ["method", "fraction", "repeat", "outer"]
-CASE = ["sample", "patient", "label"]
+Row = tuple[object, ...]  # in the order of its table's columns
 
 
-def result_tables(cohort: Cohort, schedule: Schedule | None, repeats: int) -> dict[str, pd.DataFrame]:
-    probabilities = [f"p_{name}" for name in cohort.classes]
-    layouts = {
-        "predictions": (_predictions, [*SEARCH, *CASE, *probabilities]),
-        "inner_predictions": (_inner_predictions, [*SEARCH, *CASE, *probabilities, "inner"]),
-        "search": (_candidates, [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings"]),
-        "outer_fits": (_outer_fits, [*SEARCH, "settings", "status", "key"]),
-        "curves": (_curves, [*SEARCH, "stage", "epoch", "loss"]),
-        "fits": (
-            _fits,
-            [*SEARCH[:3], "held_out", "budget", "settings", "seconds", "status", "finished", "role", "key"],
-        ),
+def result_tables(schedule: Schedule | None, classes: list[str]) -> dict[TableName, pd.DataFrame]:
+    sources: dict[TableName, Callable[[Schedule], Iterator[Row]]] = {
+        "predictions": _predictions,
+        "inner_predictions": _inner_predictions,
+        "search": _candidates,
+        "outer_fits": _outer_fits,
+        "curves": _curves,
+        "fits": _fits,
     }
-    tables = {
-        name: pd.DataFrame(rows(schedule) if schedule else [], columns=at) for name, (rows, at) in layouts.items()
+    return {
+        name: pd.DataFrame(rows(schedule) if schedule else [], columns=columns_of(name, classes))
+        for name, rows in sources.items()
     }
-    return tables if repeats > 1 else {name: table.drop(columns="repeat") for name, table in tables.items()}
 
 
-def _searches(schedule: Schedule) -> Iterator[tuple[tuple[Any, ...], Search]]:
+def _searches(schedule: Schedule) -> Iterator[tuple[Row, Search]]:
     """In the study file's order, each with its values of the SEARCH columns."""
     methods = list(schedule.maker.study.methods)
     named = [((s.plan.method, s.plan.fraction, s.plan.repeat, s.plan.outer), s) for s in schedule.searches]
     yield from sorted(named, key=lambda one: (methods.index(one[0][0]), *one[0][1:]))
 
 
-def _cases(schedule: Schedule, rows: np.ndarray, probabilities: np.ndarray) -> Iterator[tuple[Any, ...]]:
+def _cases(schedule: Schedule, rows: np.ndarray, probabilities: np.ndarray) -> Iterator[Row]:
     samples = schedule.maker.cohort.samples
     return zip(*(samples[column].iloc[rows].tolist() for column in CASE), *probabilities.T.tolist(), strict=True)
 
 
-def _predictions(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _predictions(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if record := schedule.refit_record(search):
             for rows in search.plan.refit.held_out.values():
                 yield from ((*name, *case) for case in _cases(schedule, rows, record.probabilities))
 
 
-def _inner_predictions(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _inner_predictions(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         for inner, rows, probabilities in search.inner_predictions(search.winner) if search.winner else []:
             yield from ((*name, *case, inner.rpartition("/")[2]) for case in _cases(schedule, rows, probabilities))
 
 
-def _candidates(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _candidates(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         for one in search.candidates:
             for budget, score in one.scores.items():
@@ -67,19 +61,19 @@ def _candidates(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
                 yield *name, one.number, one.source, budget, score, chosen, json.dumps(one.settings)
 
 
-def _outer_fits(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _outer_fits(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if search.refit and (status := _status(schedule, search.refit.key)):
             yield *name, json.dumps(search.refit.request.settings), status, search.refit.key
 
 
-def _curves(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _curves(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if record := schedule.refit_record(search):
             yield from ((*name, point["stage"], point["epoch"], point["loss"]) for point in record.curve)
 
 
-def _fits(schedule: Schedule) -> Iterator[tuple[Any, ...]]:
+def _fits(schedule: Schedule) -> Iterator[Row]:
     for key, fit in schedule.fits.items():
         if status := _status(schedule, key):
             record, request = schedule.records.get(key), fit.request

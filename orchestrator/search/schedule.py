@@ -11,12 +11,11 @@ from orchestrator.progress import MethodProgress
 from orchestrator.search.fits import Fit, FitMaker
 from orchestrator.search.halving import Search, SearchPlan, Steps
 from orchestrator.storage.records import DamagedRecord, FitStore, Record
-from orchestrator.study.methods import ranges_of
 
 SAME_ERRORS_TO_STOP = 3
 
 
-class _Course:
+class _RunningSearch:
     """How far one search has come."""
 
     def __init__(self, search: Search, priority: int) -> None:
@@ -47,7 +46,7 @@ class Schedule:
         self.errors: dict[str, str] = {}
         self._error_details: dict[str, str] = {}
         self.searches = [Search(plan, maker, self.records) for plan in plans]
-        self._waiting: dict[str, list[_Course]] = {}
+        self._waiting: dict[str, list[_RunningSearch]] = {}
         self._ready: list[tuple[int, float, int, str]] = []
         self._order = itertools.count()
         self._same_errors: Counter[tuple[str, str]] = Counter()
@@ -56,9 +55,11 @@ class Schedule:
         groups = {
             group: rank for rank, group in enumerate(dict.fromkeys((p.repeat, p.fraction, p.method) for p in plans))
         }
-        self._courses = [_Course(s, groups[s.plan.repeat, s.plan.fraction, s.plan.method]) for s in self.searches]
-        for course in self._courses:
-            self._advance(course)
+        self._running = [
+            _RunningSearch(s, groups[s.plan.repeat, s.plan.fraction, s.plan.method]) for s in self.searches
+        ]
+        for running in self._running:
+            self._advance(running)
 
     @property
     def over(self) -> bool:
@@ -71,7 +72,7 @@ class Schedule:
     @property
     def fits_left(self) -> int:
         """An upper bound, as fits not yet asked for may turn out to be shared."""
-        return len(self._waiting) + sum(max(course.fits_ahead, 0) for course in self._courses)
+        return len(self._waiting) + sum(max(running.fits_ahead, 0) for running in self._running)
 
     def refit_record(self, search: Search) -> Record | None:
         record = self.records.get(search.refit.key) if search.refit else None
@@ -84,14 +85,14 @@ class Schedule:
             return None
         usual = sum(pace.values()) / len(pace)
         asked = sum(pace.get(self.fits[key].method, usual) * self.fits[key].work for key in self._waiting)
-        return asked + sum(pace.get(c.search.plan.method, usual) * max(c.work_ahead, 0) for c in self._courses)
+        return asked + sum(pace.get(one.search.plan.method, usual) * max(one.work_ahead, 0) for one in self._running)
 
     def longest_expected(self, fit: Fit) -> float | None:
         """Its seconds at the slowest pace of its method's finished fits, if there are any."""
         return self._spent[fit.method].slowest_pace * fit.work if fit.method in self._spent else None
 
     def name_of(self, fit: Fit) -> str:
-        searched = ranges_of(self.maker.study.methods[fit.method])
+        searched = self.maker.study.methods[fit.method].ranges
         settings = "".join(f"{name} {fit.request.settings[name]}, " for name in searched)
         held_out = " and ".join(fit.split.held_out) or "none"
         return (
@@ -101,11 +102,11 @@ class Schedule:
     def progress(self) -> list[MethodProgress]:
         left = Counter(self.fits[key].method for key in self._waiting)
         scores: dict[str, dict[float, list[float]]] = {search.plan.method: {} for search in self.searches}
-        for course in self._courses:
-            plan = course.search.plan
-            left[plan.method] += max(course.fits_ahead, 0)
-            if course.search.best_score is not None:
-                scores[plan.method].setdefault(plan.fraction, []).append(course.search.best_score)
+        for running in self._running:
+            plan = running.search.plan
+            left[plan.method] += max(running.fits_ahead, 0)
+            if running.search.best_score is not None:
+                scores[plan.method].setdefault(plan.fraction, []).append(running.search.best_score)
         done = {method: self._spent.get(method, _Spent()).fits for method in scores}
         best = {method: statistics.fmean(its[max(its)]) if its else None for method, its in scores.items()}
         return [MethodProgress(method, done[method], done[method] + left[method], best[method]) for method in scores]
@@ -132,10 +133,10 @@ class Schedule:
         """Take in a fit's record if it is there, and let the searches that waited for it go on."""
         if not self._found(fit):
             return False
-        for course in self._waiting.pop(fit.key, []):
-            course.awaited.remove(fit.key)
-            if not course.awaited:
-                self._advance(course)
+        for running in self._waiting.pop(fit.key, []):
+            running.awaited.remove(fit.key)
+            if not running.awaited:
+                self._advance(running)
         return True
 
     def fail(self, fit: Fit, error: str, detail: str = "") -> None:
@@ -144,31 +145,31 @@ class Schedule:
         self._error_details[error] = detail
         self._same_errors[fit.method, error] += 1
         hopeless = self._same_errors[fit.method, error] >= SAME_ERRORS_TO_STOP and fit.method not in self._spent
-        for course in self._courses:
-            if fit.key in course.awaited or (hopeless and course.search.plan.method == fit.method):
-                course.end()
-                for key in course.awaited:
-                    self._waiting[key].remove(course)
+        for running in self._running:
+            if fit.key in running.awaited or (hopeless and running.search.plan.method == fit.method):
+                running.end()
+                for key in running.awaited:
+                    self._waiting[key].remove(running)
                     if not self._waiting[key]:
                         del self._waiting[key]
-                course.awaited = set()
+                running.awaited = set()
 
-    def _advance(self, course: _Course) -> None:
-        for batch in course.steps:
-            course.fits_ahead -= len(batch)
-            course.work_ahead -= sum(fit.work for fit in batch)
+    def _advance(self, running: _RunningSearch) -> None:
+        for batch in running.steps:
+            running.fits_ahead -= len(batch)
+            running.work_ahead -= sum(fit.work for fit in batch)
             for fit in batch:
                 self.fits.setdefault(fit.key, fit)
-                if fit.key in course.awaited or (fit.key not in self._waiting and self._found(fit)):
+                if fit.key in running.awaited or (fit.key not in self._waiting and self._found(fit)):
                     continue
                 if fit.key not in self._waiting:
                     # The longest first, so that no slot is left with one at the very end.
-                    heapq.heappush(self._ready, (course.priority, -fit.work, next(self._order), fit.key))
-                self._waiting.setdefault(fit.key, []).append(course)
-                course.awaited.add(fit.key)
-            if course.awaited:
+                    heapq.heappush(self._ready, (running.priority, -fit.work, next(self._order), fit.key))
+                self._waiting.setdefault(fit.key, []).append(running)
+                running.awaited.add(fit.key)
+            if running.awaited:
                 return
-        course.end()
+        running.end()
 
     def _found(self, fit: Fit) -> bool:
         if fit.key in self.records:

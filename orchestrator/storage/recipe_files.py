@@ -1,36 +1,28 @@
 """Users' recipe files are copied into the run folder, so that an edit during a run cannot mix two versions."""
 
-import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from data_prep.files import whole_file
+from data_prep.hashing import bytes_digest
 from orchestrator.study.schema import Study
 
 
-def recipe_file(recipe: str) -> Path | None:
-    file, colon, _ = recipe.rpartition(":")
-    return Path(file) if colon else None
-
-
-def with_file(recipe: str, file: Path) -> str:
-    return f"{file}:{recipe.rpartition(':')[2]}"
-
-
-def frozen_study(study: Study, run: Path) -> Study:
+def with_copied_recipes(study: Study, run: Path) -> Study:
     methods = dict(study.methods)
     for name, method in study.methods.items():
-        if file := recipe_file(method["recipe"]):
+        if file := method.recipe.file:
             content = file.read_bytes()
-            copy = run / "recipes" / hashlib.sha256(content).hexdigest()[:16] / file.name
+            copy = run / "recipes" / bytes_digest(content)[:16] / file.name
             with whole_file(copy, durable=True) as scratch:
                 scratch.write_bytes(content)
-            methods[name] = {**method, "recipe": with_file(method["recipe"], copy)}
+            methods[name] = replace(method, recipe=method.recipe.at(copy))
     return study.model_copy(update={"methods": methods})
 
 
-def name_originals(message: str, frozen: Study, as_written: Study) -> str:
+def name_originals(message: str, copied: Study, as_written: Study) -> str:
     """A traceback should send users to the file that they edit."""
-    for name, method in frozen.methods.items():
-        if copy := recipe_file(method["recipe"]):
-            message = message.replace(str(copy), str(recipe_file(as_written.methods[name]["recipe"])))
+    for name, method in copied.methods.items():
+        if copy := method.recipe.file:
+            message = message.replace(str(copy), str(as_written.methods[name].recipe.file))
     return message

@@ -1,12 +1,11 @@
 """Finished fits on disk, and the training snapshots that save work between them."""
 
 import contextlib
-import hashlib
 import io
 import json
 import shutil
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,30 +13,53 @@ from typing import Any
 import numpy as np
 
 from data_prep.files import whole_file
+from data_prep.hashing import bytes_digest
 from orchestrator.errors import StudyFailed
-from trainables.contract.request import FitResult
+from trainables.contract.request import Curve, FitResult
 
 SNAPSHOT_BYTES = 20 * 2**30
 
 
 class DamagedRecord(StudyFailed):
-    """A fit's files cannot be read back. They have been removed, so the next run repeats the fit."""
+    def __init__(self, file: Path) -> None:
+        super().__init__(f"{file} is damaged or missing, so that fit has to run again.")
 
 
 @dataclass(frozen=True)
 class Record:
     probabilities: np.ndarray
-    curve: list[dict[str, Any]]
+    curve: Curve
     seconds: float
     finished: str
     diverged: bool
     weights_bytes: int
     weights_hash: str
+    embeddings: np.ndarray | None = None
+    gradcam: np.ndarray | None = None
+
+
+def read_record(run: Path, key: str) -> Record | None:
+    """None where the fit is not done."""
+    file = _record_file(run, key)
+    if not file.exists():
+        return None
+    try:
+        with np.load(io.BytesIO(file.read_bytes())) as saved:
+            if saved.zip.testzip():
+                raise DamagedRecord(file)
+            arrays = {name: saved[name] for name in ("embeddings", "gradcam") if name in saved}
+            return Record(saved["probabilities"], **json.loads(saved["facts"].tobytes()), **arrays)
+    except (zipfile.BadZipFile, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError):
+        raise DamagedRecord(file) from None
+
+
+def _record_file(run: Path, key: str) -> Path:
+    return run / "fits" / f"{key}.npz"
 
 
 class FitStore:
     def __init__(self, run: Path) -> None:
-        self._fits, self._snapshots = run / "fits", run / "snapshots"
+        self._run, self._fits, self._snapshots = run, run / "fits", run / "snapshots"
 
     def keep(self, key: str, result: FitResult | None, seconds: float) -> None:
         """Put a fit's record in place, after its weights. No result means that it diverged."""
@@ -51,39 +73,36 @@ class FitStore:
             "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "diverged": result is None,
             "weights_bytes": len(weights),
-            "weights_hash": hashlib.sha256(weights).hexdigest(),
+            "weights_hash": bytes_digest(weights),
         }
         arrays: dict[str, Any] = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
         arrays["probabilities"] = result.probabilities if result else np.empty((0, 0), np.float32)
         if result:
             optional = {"embeddings": result.embeddings, "gradcam": result.gradcam}
             arrays |= {name: array for name, array in optional.items() if array is not None}
-        with whole_file(self._record_file(key), durable=True) as file:
+        with whole_file(_record_file(self._run, key), durable=True) as file:
             np.savez(file, **arrays)
 
     def record(self, key: str) -> Record | None:
-        if not self._record_file(key).exists():
-            return None
+        """What a search needs of a record. A damaged fit's files are removed, so that it runs again."""
         try:
-            content = io.BytesIO(self._record_file(key).read_bytes())
-            with np.load(content) as saved:
-                if saved.zip.testzip():
-                    raise self._damaged(key, self._record_file(key))
-                facts = json.loads(saved["facts"].tobytes())
-                # Only a kept model's curve is reported, and thousands of others would crowd the driver.
-                curve = facts["curve"] if facts["weights_bytes"] else []
-                record = Record(saved["probabilities"], **{**facts, "curve": curve})
-        except (zipfile.BadZipFile, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError):
-            raise self._damaged(key, self._record_file(key)) from None
+            record = read_record(self._run, key)
+        except DamagedRecord:
+            raise self._discard(key, _record_file(self._run, key)) from None
+        if record is None:
+            return None
         weights = self._weights_file(key)
         if record.weights_bytes != (weights.stat().st_size if weights.exists() else 0):
-            raise self._damaged(key, weights)
-        return record
+            raise self._discard(key, weights)
+        # Only a kept model's curve is reported, and thousands of others would crowd the driver.
+        return replace(record, curve=record.curve if record.weights_bytes else [], embeddings=None, gradcam=None)
 
-    def weights(self, key: str, record: Record) -> bytes:
+    def weights(self, key: str) -> bytes:
+        if (record := self.record(key)) is None:
+            raise DamagedRecord(_record_file(self._run, key))
         content = self._weights_file(key).read_bytes()
-        if hashlib.sha256(content).hexdigest() != record.weights_hash:
-            raise self._damaged(key, self._weights_file(key))
+        if bytes_digest(content) != record.weights_hash:
+            raise self._discard(key, self._weights_file(key))
         return content
 
     def load(self, name: str) -> bytes | None:
@@ -115,13 +134,10 @@ class FitStore:
         for file in [*self._fits.glob(".partial-*"), *self._snapshots.glob(".partial-*")]:
             file.unlink(missing_ok=True)
 
-    def _record_file(self, key: str) -> Path:
-        return self._fits / f"{key}.npz"
-
     def _weights_file(self, key: str) -> Path:
         return self._fits / f"{key}.safetensors"
 
-    def _damaged(self, key: str, file: Path) -> DamagedRecord:
-        self._record_file(key).unlink()
+    def _discard(self, key: str, file: Path) -> DamagedRecord:
+        _record_file(self._run, key).unlink()
         self._weights_file(key).unlink(missing_ok=True)
-        return DamagedRecord(f"{file} is damaged or missing, so that fit has to run again.")
+        return DamagedRecord(file)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,7 +11,8 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from data_prep.errors import InputError
-from orchestrator.study.methods import KeyFault, unknown
+from orchestrator.study.faults import KeyFault, unknown
+from orchestrator.study.recipe_settings import checked_method
 from orchestrator.study.schema import Study
 
 MAX_BYTES = 200_000
@@ -106,7 +108,8 @@ def _validated(sections: Any, folder: Path, source: str, lines: Mapping[Keys, in
     if not isinstance(sections, dict):
         raise InputError(f"{source}: expected a study file's sections, such as `data:` and `methods:`.")
     try:
-        return Study.model_validate(sections, context={"folder": folder})
+        context = {"folder": folder, "check_method": partial(checked_method, folder=folder)}
+        return Study.model_validate(sections, context=context)
     except ValidationError as error:
         messages = []
         for keys, message in _faults(error):

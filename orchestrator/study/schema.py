@@ -1,17 +1,18 @@
 """A study: everything that a study file can say."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator, model_validator
 
 from data_prep.settings import DataSettings, Section
-from orchestrator.study.methods import KeyFault, Method, checked_method, unknown
+from orchestrator.study.faults import KeyFault, unknown
+from orchestrator.study.methods import Method
 from orchestrator.study.report_settings import ReportSettings
 
 DEFAULT_OUTER_FOLDS = 5
 
 Share = Annotated[float, Field(gt=0)]
+WrittenMethod = Annotated[Method, PlainValidator(Method.parse), PlainSerializer(Method.written)]
 
 
 class FoldSettings(Section):
@@ -53,7 +54,7 @@ class Resources(Section):
 
 class Study(Section):
     data: DataSettings
-    methods: dict[str, Method] = Field(min_length=1, max_length=100)
+    methods: dict[str, WrittenMethod] = Field(min_length=1, max_length=100)
     folds: FoldSettings = FoldSettings()
     seed: int = Field(0, ge=0)
     label_fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([1.0], min_length=1, max_length=100)
@@ -67,11 +68,12 @@ class Study(Section):
     @field_validator("methods")
     @classmethod
     def _check_methods(cls, methods: dict[str, Method], info: ValidationInfo) -> dict[str, Method]:
-        folder = (info.context or {}).get("folder", Path.cwd())
+        """Only a reader of study files gives a check: a finished run's recipe files may be gone, or not be trusted."""
+        check = (info.context or {}).get("check_method", lambda method: method)
         checked = {}
         for name, written in methods.items():
             try:
-                checked[name] = checked_method(written, folder)
+                checked[name] = check(written)
             except KeyFault as fault:
                 raise KeyFault(str(fault), name, *fault.keys) from None
         return checked

@@ -2,13 +2,13 @@ import pytest
 
 from data_prep.errors import InputError
 from orchestrator.commands.demo import write_demo
-from orchestrator.commands.design import Design
+from orchestrator.commands.study_plan import StudyPlan
 from orchestrator.study.reading import load_study
 
 
 def test_a_second_demo_resumes_its_own_study_and_spares_a_users(tmp_path):
     study_file = write_demo("endoscopy", tmp_path)
-    assert Design.of(load_study(study_file)).searches
+    assert StudyPlan.of(load_study(study_file)).searches
     edited = study_file.read_text() + "# edited\n"
     study_file.write_text(edited)
     assert write_demo("endoscopy", tmp_path).read_text() == edited

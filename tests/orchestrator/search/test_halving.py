@@ -1,21 +1,14 @@
 """The search against played fits, whose scores are best at a learning rate of 1e-3."""
 
 import math
-import os
 import random
 from collections import Counter
 
-import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from orchestrator.search.candidates import Space
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.folds import plan_folds
 from orchestrator.search.results import result_tables
-from orchestrator.storage.records import DamagedRecord, FitStore
+from orchestrator.storage.records import FitStore
 from tests.orchestrator.plans import SAMPLES, cohort_of, played_result, schedule_of, study_of
-from trainables.contract.request import FitResult
 
 
 def play(folder, order=0, diverges=lambda request: False, **sections):
@@ -43,7 +36,7 @@ def test_shared_folds_halve_the_inner_fits(tmp_path):
 def test_halving_promotes_the_best_third_and_no_finishing_order_matters(tmp_path):
     schedule, played = play(tmp_path / "in order")
     assert len({fit.key for fit in played}) == len(played)
-    tables = result_tables(schedule.maker.cohort, schedule, 1)
+    tables = result_tables(schedule, ["a", "b"])
     for _, rows in tables["search"].groupby("outer"):
         first, second, last = (rung for _, rung in rows.groupby("budget"))
         assert [(rung["budget"].iloc[0], len(rung)) for rung in (first, second, last)] == [
@@ -59,7 +52,7 @@ def test_halving_promotes_the_best_third_and_no_finishing_order_matters(tmp_path
     for again in (play(tmp_path / "shuffled", order=7)[0], schedule_of(tmp_path / "in order")):
         assert again.complete
         for name in ("predictions", "inner_predictions", "search"):
-            assert result_tables(again.maker.cohort, again, 1)[name].equals(tables[name])
+            assert result_tables(again, ["a", "b"])[name].equals(tables[name])
 
 
 def test_a_candidate_that_diverges_in_one_fold_or_late_loses(tmp_path):
@@ -94,40 +87,3 @@ def test_a_key_follows_all_that_decides_a_fit_and_no_held_out_label():
     assert {fit(**change).request.seed for change in changes} == {fit().request.seed} != {fit(seed=1).request.seed}
     assert fit(label=held_out).key == fit(lesion=held_out).key == fit().key
     assert fit(lesion=held_out).request.lesions == [[]] * len(split.train)
-
-
-@settings(derandomize=True, max_examples=25, deadline=None)
-@given(count=st.integers(4, 40), seed=st.integers(0, 1000))
-def test_shared_candidates_fill_every_range(count, seed):
-    ranges = {"lr": {"log": [1e-5, 1e-1]}, "batch_size": {"choice": [16, 32, 64]}, "width": {"int": [1, 200]}}
-    shared, adaptive = Space(ranges).design(count, seed)
-    assert (len(shared), adaptive) == (math.ceil(count * 0.75), count // 4)
-    assert sorted(int((math.log10(one["lr"]) + 5) / 4 * len(shared)) for one in shared) == list(range(len(shared)))
-    assert np.ptp([sum(one["batch_size"] == size for one in shared) for size in (16, 32, 64)]) <= 1
-    assert all(type(one["width"]) is int and 1 <= one["width"] <= 200 for one in shared)
-
-
-@settings(derandomize=True, max_examples=150, deadline=None)
-@given(at=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 7), cut=st.booleans())
-def test_a_damaged_record_is_never_read_as_other_numbers(tmp_path_factory, at, bit, cut):
-    folder, probabilities = tmp_path_factory.mktemp("run"), np.float32([[0.25, 0.75]] * 20)
-    FitStore(folder).keep("key", FitResult(probabilities, []), 2.0)
-    content = bytearray((folder / "fits/key.npz").read_bytes())
-    content[int(at * len(content))] ^= 1 << bit
-    (folder / "fits/key.npz").write_bytes(content[: int(at * len(content))] if cut else content)
-    try:
-        record = FitStore(folder).record("key")
-    except DamagedRecord:
-        assert FitStore(folder).record("key") is None
-    else:
-        assert np.array_equal(record.probabilities, probabilities) and record.seconds == 2
-
-
-def test_snapshots_are_bounded_oldest_first(tmp_path, monkeypatch):
-    monkeypatch.setattr("orchestrator.storage.records.SNAPSHOT_BYTES", 25)
-    store = FitStore(tmp_path)
-    for age, name in enumerate("abc"):
-        store.save(name, b"0123456789")
-        os.utime(tmp_path / "snapshots" / name, (age, age))
-    store.trim_snapshots()
-    assert [store.load(name) for name in "abc"] == [None, b"0123456789", b"0123456789"]

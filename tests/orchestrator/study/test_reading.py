@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from data_prep.errors import InputError
+from orchestrator.study.ranges import Range
 from orchestrator.study.reading import build_study, load_study
 
 CLEAN = """\
@@ -32,11 +33,11 @@ def load(tmp_path, text, encoding="utf-8"):
 
 def test_values_defaults_and_paths(tmp_path):
     study = load(tmp_path, CLEAN)
-    assert study.methods["first"]["lr"] == 0.0001
-    assert study.methods["second"]["lr"] == {"log": [0.00001, 0.01]}
-    assert study.methods["second"]["batch_size"] == {"choice": [32, 64]}
-    assert study.methods["second"]["augment"] is False
-    assert (study.methods["first"]["epochs"], study.methods["first"]["temperature"]) == (200, 0.1)
+    first, second = study.methods.values()
+    assert first.settings["lr"] == 0.0001
+    assert second.ranges == {"batch_size": Range("choice", (32, 64)), "lr": Range("log", (0.00001, 0.01))}
+    assert second.settings["augment"] is False
+    assert (first.settings["epochs"], first.settings["temperature"]) == (200, 0.1)
     assert (study.baseline, study.label_fractions) == ("first", [0.6, 1.0])
     assert study.data.manifest == tmp_path / "cohort.csv"
     assert build_study(study.model_dump(mode="json"), "/elsewhere") == study

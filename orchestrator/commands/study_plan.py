@@ -11,22 +11,21 @@ from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.observer import Observer
 from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
-from orchestrator.study.methods import corners_of
+from orchestrator.study.recipe_settings import corners_of
 from orchestrator.study.schema import Study
-from trainables.contract.references import RecipeReference
 from trainables.contract.request import RecipeError
 from trainables.recipes import catalogue
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyPlan:
     study: Study
     manifest: Manifest
     folds: list[FoldPlan]
     searches: list[SearchPlan]
 
     @classmethod
-    def of(cls, study: Study) -> "Design":
+    def of(cls, study: Study) -> "StudyPlan":
         manifest = read_manifest(study.data)
         check_subgroups(study.report.subgroups, list(manifest.samples.columns))
         if study.report.readers:
@@ -44,6 +43,6 @@ class Design:
         for name, method in self.study.methods.items():
             try:
                 for settings in corners_of(method):
-                    catalogue.check_data(RecipeReference.parse(method["recipe"]), settings, shape)
+                    catalogue.check_data(method.recipe, settings, shape)
             except RecipeError as error:
                 raise InputError(f"methods.{name}: {error}") from None
