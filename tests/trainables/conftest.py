@@ -1,4 +1,5 @@
 import pytest
+import safetensors.torch
 import torch
 
 
@@ -13,3 +14,14 @@ def card():
 
     with plugged_in() as card:
         yield card
+
+
+@pytest.fixture
+def local_weights(tmp_path):
+    import timm
+
+    model = timm.create_model("test_resnet").eval()
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    safetensors.torch.save_file(model.state_dict(), tmp_path / "no-suffix")
+    return model, tmp_path / "no-suffix"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import HealthCheck, settings
 
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import FitRequest
 
 quick = settings(
@@ -33,6 +34,7 @@ def request_for(recipe, chosen, labels, /, held_out=8, **changes):
     rows = np.arange(len(labels))
     train, groups = rows[:-held_out], np.array_split(rows[-held_out:], 2)
     classes = int(labels.max()) + 1
+    recipe = RecipeReference.parse(str(recipe))
     request = FitRequest(recipe, chosen, 1.0, "float32", 7, classes, train, labels[train], [[]] * len(train), groups)
     return replace(request, **{"lineage": "tiny", **changes})
 

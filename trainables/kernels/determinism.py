@@ -35,7 +35,7 @@ def repeatable(device: torch.device) -> Iterator[None]:
             torch.set_float32_matmul_precision("highest")
         for owner, name, value in settings:
             setattr(owner, name, value)
-        if device.type != "cpu":  # a CPU's kernels repeat as they are
+        if device.type != "cpu":  # a CPU's kernels repeat as they are, and asking would import the compiler
             was = torch.are_deterministic_algorithms_enabled()
             only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
             undo.callback(torch.use_deterministic_algorithms, was, warn_only=only_warned)

@@ -7,10 +7,11 @@ from torch import Tensor
 from trainables.contract.recipe import Batch, Network, Stage
 from trainables.contract.request import Diverged, FitRequest, RecipeError
 from trainables.devices import hardware, seeds
+from trainables.kernels.adamw import FusedAdamW
 from trainables.kernels.private_names import batch_norms
 from trainables.networks import building
 from trainables.training import batches
-from trainables.training.optimiser import Optimiser, rate_factor
+from trainables.training.rate_schedules import rate_factor
 from trainables.training.training_set import TrainingSet
 
 _SETTLING_SAMPLES = (32, 512)
@@ -51,7 +52,7 @@ class StageRun:
         if not parameters:
             hint = ": a frozen encoder needs a Network(encoder, head)" if stage.frozen_encoder else ""
             raise RecipeError(f"the stage {stage.name!r} has no parameter to train{hint}")
-        self.optimiser = Optimiser(parameters, stage.weight_decay, request.precision)
+        self.optimiser = FusedAdamW(parameters, stage.weight_decay, scale_loss=request.precision == "float16")
 
     @property
     def encodes_once(self) -> bool:

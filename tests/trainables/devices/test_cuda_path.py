@@ -8,9 +8,10 @@ import torch
 
 from benchmarks import gpu
 from tests.trainables.tiny_fits import assert_identical, image_fit, volume_fit
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import RecipeError
 from trainables.devices import hardware
-from trainables.inference import prediction as inference
+from trainables.inference import prediction
 from trainables.recipes import catalogue, losses
 from trainables.training import training_set
 from trainables.training.contract_check import check_recipe
@@ -24,7 +25,7 @@ def assert_passes(verdict):
 def test_the_command_lists_every_built_in_method():
     assert {recipe for recipe, _ in gpu.METHODS.values()} == set(catalogue.BUILT_IN_RECIPES)
     losses = {chosen["loss"] for _, chosen in gpu.METHODS.values() if "loss" in chosen}
-    assert losses == set(catalogue.settings_type("contrastive").__annotations__["loss"].__args__)
+    assert losses == set(catalogue.settings_type(RecipeReference("contrastive")).__annotations__["loss"].__args__)
 
 
 @pytest.mark.parametrize("method", gpu.METHODS)
@@ -56,7 +57,7 @@ def test_a_fit_resumes_from_its_snapshots(card, method, precision):
 def test_the_other_settings_stay_on_the_card_and_their_weights_load(card, fit):
     request, pixels = replace(fit[0], budget=0.5, keep_model=True, held_out=fit[0].held_out[:1]), fit[1]
     trained = run_fit(request, pixels)
-    loaded = inference.predict(request.recipe, request.settings, 2, trained.weights, pixels[request.held_out[0]])
+    loaded = prediction.predict(request.recipe, request.settings, 2, trained.weights, pixels[request.held_out[0]])
     np.testing.assert_array_equal(loaded.probabilities, trained.probabilities)
 
 
@@ -83,7 +84,7 @@ def test_a_share_of_zero_never_touches_the_card(card, monkeypatch):
     for name in ("get_rng_state", "manual_seed", "set_per_process_memory_fraction", "get_device_properties"):
         monkeypatch.setattr(torch.cuda, name, None)
     hardware.set_up(1, 0)
-    assert np.isfinite(run_fit(*volume_fit({"epochs": 1}, keep_model=True)).probabilities).all()
+    assert np.isfinite(run_fit(*volume_fit({"epochs": 1, "loss": "supcon"}, keep_model=True)).probabilities).all()
     assert not card.calls
     assert (hardware.describe().gpu_bytes, hardware.describe().gpu_fault) == (0, None)
 

@@ -16,8 +16,8 @@ from benchmarks import gpu
 from trainables.devices import gpu_faults, hardware
 from trainables.inference import gradcam
 from trainables.kernels import stem_pool
-from trainables.networks import building as networks
-from trainables.training import optimiser
+from trainables.kernels.adamw import FusedAdamW
+from trainables.networks import building
 
 ROOT = Path(__file__).parents[3]
 
@@ -32,6 +32,7 @@ def installed_with(*names):
     return found
 
 
+@pytest.mark.slow
 def test_it_runs_with_torch_and_timm_alone(tmp_path):
     allowed = installed_with("torch", "timm")
     owners = {module: set(map(canonicalize_name, names)) for module, names in metadata.packages_distributions().items()}
@@ -68,6 +69,7 @@ def test_a_check_that_fails_or_raises_sets_the_status_and_hides_no_other(card, m
     assert re.findall(r"^(\w+)  (\w):", capsys.readouterr().out, re.M) == [("FAIL", "a"), ("FAIL", "b"), ("PASS", "c")]
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_breaks_fails():
     assert not gpu.timed(("no-such-case",))[0]
 
@@ -104,17 +106,17 @@ def test_a_wrong_map_alone_fails(card, job, monkeypatch):
 
 
 def test_a_card_that_learns_nothing_fails(card, monkeypatch):
-    encode = networks.encode
-    monkeypatch.setattr(networks, "encode", lambda net, x, precision: encode(net, x * (not x.is_cuda), precision))
+    encode = building.encode
+    monkeypatch.setattr(building, "encode", lambda net, x, precision: encode(net, x * (not x.is_cuda), precision))
     passed, said = gpu.learns_as_on_cpu(gpu.job("ce", "float32", small=True, samples=8, epochs=6))
     assert not passed and "1.00 on the CPU" in said
 
 
 def test_a_repeat_or_a_resumed_fit_that_differs_fails(job, monkeypatch):
-    monkeypatch.setattr(optimiser.Adam, "restore", lambda *_: None)
+    monkeypatch.setattr(FusedAdamW, "restore", lambda *_: None)
     assert gpu.repeats(job) == (False, "a resumed fit differs")
-    encode, calls = networks.encode, itertools.count()
-    monkeypatch.setattr(networks, "encode", lambda *given: encode(*given) + 1e-4 * next(calls))
+    encode, calls = building.encode, itertools.count()
+    monkeypatch.setattr(building, "encode", lambda *given: encode(*given) + 1e-4 * next(calls))
     assert "a repeat differs" in gpu.repeats(job)[1]
 
 

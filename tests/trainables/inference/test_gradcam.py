@@ -5,10 +5,10 @@ from captum.attr import LayerGradCam
 
 from tests.trainables.tiny_fits import CONTRASTIVE, CURRICULUM, planted, request_for
 from trainables.inference.gradcam import find_layer
+from trainables.networks.inputs import as_input
 from trainables.networks.resnet3d import ResNet3d
 from trainables.networks.timm_encoder import TimmEncoder
-from trainables.training.fit import Fit
-from trainables.training.training_set import as_input
+from trainables.training.fit import PreparedFit
 
 LESION = 8
 
@@ -25,7 +25,7 @@ def trained(request):
             CURRICULUM | {"patch_epochs": 0, "finetune": "all", "epochs": 6},
         )
     pixels, labels, corners = planted(72, shape, lesion=LESION)
-    fit = Fit.prepare(request_for(recipe, chosen, labels, held_out=24, keep_model=True), pixels)
+    fit = PreparedFit.prepare(request_for(recipe, chosen, labels, held_out=24, keep_model=True), pixels)
     network, _ = fit.train(0, None)
     return network, fit.predict([network], pixels, fit.request.held_out), pixels[-24:], labels[-24:], corners[-24:]
 

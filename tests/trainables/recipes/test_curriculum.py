@@ -4,26 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.torch
-import timm
 import torch
 
 from tests.trainables.tiny_fits import CURRICULUM, image_fit, planted, request_for
-from trainables.contract.request import RecipeError
-from trainables.inference import prediction as inference
-from trainables.networks.timm_encoder import TimmEncoder
+from trainables.contract.references import RecipeReference
+from trainables.inference import prediction
 from trainables.recipes import catalogue
-from trainables.training.fit import Fit, run_fit
+from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.loop import StageRun
-from trainables.training.training_set import as_input
-
-
-@pytest.fixture
-def local_weights(tmp_path):
-    model = timm.create_model("test_resnet").eval()
-    for parameter in model.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    safetensors.torch.save_file(model.state_dict(), tmp_path / "no-suffix")
-    return model, tmp_path / "no-suffix"
 
 
 class WatchedPixels(np.ndarray):
@@ -39,7 +27,7 @@ def test_training_reads_only_training_rows():
     watched = pixels.view(WatchedPixels)
     watched.read = set()
     request = replace(request, train=request.train + 3, held_out=[np.array([0, 13])])
-    Fit.prepare(request, watched).train(0, None)
+    PreparedFit.prepare(request, watched).train(0, None)
     assert watched.read == set(request.train)
 
 
@@ -48,7 +36,7 @@ def test_patches_follow_their_own_images_marks():
     rows = np.flatnonzero(labels)[::-1]
     lesions = [[[x, y, x + 6, y + 6]] for y, x in corners[rows]]
     request = request_for("curriculum", CURRICULUM, labels, train=rows, labels=np.arange(10) % 2, lesions=lesions)
-    fit = Fit.prepare(replace(request, held_out=[]), pixels)
+    fit = PreparedFit.prepare(replace(request, held_out=[]), pixels)
     patches = fit.data.patches(np.tile(np.arange(10), 4), fit.stages[0].patches, np.random.default_rng(0))
     assert patches.shape == (40, 3, 16, 16)
     assert ((patches[:, 0] == 1).sum(dim=(1, 2)) == 36).all()
@@ -74,55 +62,20 @@ def test_encoding_once_equals_encoding_every_epoch(monkeypatch):
 
 def test_class_weights_come_from_the_training_rows():
     request, pixels = image_fit(labels=np.array([0, 0, 0, 0, 0, 1]))
-    np.testing.assert_allclose(Fit.prepare(request, pixels).data.class_weights, [6 / 10, 6 / 2])
-
-
-@pytest.mark.parametrize("pickled", [False, True])
-def test_the_encoder_equals_timms_with_its_own_preprocessing(local_weights, pickled):
-    model, file = local_weights
-    if pickled:
-        torch.save(model.state_dict(), file)
-    images = torch.randint(0, 256, (2, 3, 40, 40), dtype=torch.uint8)
-    mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    expected = model.forward_head(model.forward_features((images / 255 - mean) / std), pre_logits=True)
-    torch.testing.assert_close(
-        TimmEncoder("test_resnet", file).eval()(as_input(images)), expected, atol=1e-4, rtol=1e-4
-    )
+    np.testing.assert_allclose(PreparedFit.prepare(request, pixels).data.class_weights, [6 / 10, 6 / 2])
 
 
 def test_a_linear_probe_keeps_the_local_weights_and_predicts_without_their_file(local_weights):
     model, file = local_weights
     request, pixels = image_fit({"pretrained": True, "weights": str(file), "patch_epochs": 0}, keep_model=True)
-    result = run_fit(replace(request, pretrained=catalogue.pretrained_file("curriculum", request.settings)), pixels)
+    result = run_fit(
+        replace(request, pretrained=catalogue.pretrained_file(RecipeReference("curriculum"), request.settings)), pixels
+    )
     saved = safetensors.torch.load(result.weights)
     assert all(torch.equal(saved[f"encoder.model.{n}"], t) for n, t in model.state_dict().items() if n[:2] != "fc")
     file.unlink()
-    again = inference.predict("curriculum", request.settings, 2, result.weights, pixels[-8:])
+    again = prediction.predict(RecipeReference("curriculum"), request.settings, 2, result.weights, pixels[-8:])
     np.testing.assert_array_equal(again.probabilities, result.probabilities)
-
-
-def test_missing_weights_never_become_a_random_start(local_weights, monkeypatch):
-    def offline(*arguments):
-        raise OSError("no route")
-
-    _, file = local_weights
-    deeper = file.with_name("resnet34")
-    names = timm.create_model("resnet34", device="meta").state_dict()
-    safetensors.torch.save_file({name: torch.zeros(1) for name in names}, deeper)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    for chosen, message in [
-        ({"model": "resnet18"}, "could not download timm/resnet18"),
-        ({"model": "resnet81"}, "nearest are resnet18"),
-        ({"model": "resnet18.nope"}, "resnet18.a1_in1k"),
-        ({"model": "test_vit", "weights": str(file)}, "does not hold weights"),
-        ({"model": "resnet18", "weights": str(deeper)}, "left over"),
-        ({"model": "test_resnet", "weights": __file__}, "does not hold weights"),
-        ({"weights": str(file.with_name("absent"))}, "no file"),
-    ]:
-        with pytest.raises(RecipeError, match=message):
-            catalogue.pretrained_file("curriculum", chosen)
-    with pytest.raises(RecipeError, match="pretrained"):
-        run_fit(*image_fit({"pretrained": True}))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +93,7 @@ def test_a_large_cohort_is_never_copied():
     cohort = np.broadcast_to(np.zeros((1, 3, 512, 512), np.uint8), (15_002, 3, 512, 512))
     request = request_for("curriculum", CURRICULUM | {"batch_size": 2}, np.arange(15_002) % 2, held_out=2)
     tracemalloc.start()
-    fit = Fit.prepare(request, cohort)
+    fit = PreparedFit.prepare(request, cohort)
     for stage in fit.stages:
         StageRun(fit.build(0), stage, fit.data, request, 0).advance()
     _, peak = tracemalloc.get_traced_memory()

@@ -9,6 +9,7 @@ from pytorch_metric_learning.losses import SupConLoss
 from benchmarks.stock_networks import supcon_loss
 from tests.trainables.tiny_fits import quick
 from trainables.contract.recipe import Batch, Task, cross_entropy
+from trainables.contract.references import RecipeReference
 from trainables.recipes.catalogue import load_recipe
 from trainables.recipes.losses import class_aware_simclr, supervised_contrastive
 
@@ -69,7 +70,10 @@ def test_positives_outside_equals_pytorch_metric_learning(labels, temperature):
 
 
 def test_combined_loss_equals_equation_4():
-    recipe, task = load_recipe("contrastive", {"depth": 10, "width": 2, "ce_weight": 0.5}), Task(3, (1, 8, 8, 8))
+    recipe, task = (
+        load_recipe(RecipeReference("contrastive"), {"depth": 10, "width": 2, "ce_weight": 0.5}),
+        Task(3, (1, 8, 8, 8)),
+    )
     network, labels = recipe.network(task).requires_grad_(False), [0, 1, 2, 0, 1, 2]
     features = torch.randn(6, 16)
     logits = network.head(features)

@@ -8,11 +8,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from tests.trainables.tiny_fits import assert_identical, image_fit, volume_fit
+from trainables.contract.references import RecipeReference
 from trainables.contract.request import Diverged, RecipeError
-from trainables.inference import prediction as inference
-from trainables.training import timing
-from trainables.training.fit import Fit, run_fit
-from trainables.training.loop import StageRun
+from trainables.inference import prediction
+from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.training_set import TrainingSet
 
 METHODS = [
@@ -75,12 +74,12 @@ def test_a_group_scores_the_same_without_the_other_in_training_precision():
 def test_saved_weights_reproduce_the_fit_alone_or_in_a_batch(fit, pixels):
     result, held_out = run_fit(fit, pixels), pixels[np.concatenate(fit.held_out)]
     model = fit.recipe, fit.settings, fit.classes, result.weights
-    together = inference.predict(*model, held_out, gradcam=True)
+    together = prediction.predict(*model, held_out, gradcam=True)
     for name in ("probabilities", "embeddings", "gradcam"):
         np.testing.assert_array_equal(getattr(together, name), getattr(result, name))
-    np.testing.assert_array_equal(inference.predict(*model, held_out[3:4]).probabilities, result.probabilities[3:4])
+    np.testing.assert_array_equal(prediction.predict(*model, held_out[3:4]).probabilities, result.probabilities[3:4])
     with pytest.raises(RecipeError, match="damaged"):
-        inference.predict(*model[:3], result.weights[:-9], held_out)
+        prediction.predict(*model[:3], result.weights[:-9], held_out)
 
 
 def test_weights_keep_their_released_names():
@@ -102,9 +101,11 @@ def test_a_last_batch_of_one_or_an_oversized_batch_trains(count, batch_size, los
 
 
 @pytest.mark.parametrize("method", [{"loss": "ce", "class_weights": True}, {"loss": "supcon"}])
-def test_a_class_may_be_missing_from_training(method):
-    request, pixels = volume_fit(method)
-    assert (run_fit(replace(request, classes=3), pixels).probabilities.argmax(axis=1) != 2).mean() > 0.5
+def test_a_class_missing_from_training_is_learnt_to_be_unlikely(method):
+    request, pixels = volume_fit(method | {"epochs": 8, "lr": 0.02})
+    probabilities = run_fit(replace(request, classes=3), pixels).probabilities
+    assert probabilities[:, 2].mean() < 0.1  # a third, untrained
+    assert roc_auc_score(np.arange(8) % 2, probabilities[:, 1]) > 0.85
 
 
 def test_a_budget_is_a_share_of_every_stages_epochs():
@@ -117,7 +118,7 @@ def test_a_budget_is_a_share_of_every_stages_epochs():
 
 def test_a_short_fit_predicts_with_the_statistics_of_its_final_weights():
     request, pixels = volume_fit({"loss": "ce", "epochs": 1, "batch_size": 32, "lr": 0.05}, 40)
-    network, _ = Fit.prepare(request, pixels).train(0, None)
+    network, _ = PreparedFit.prepare(request, pixels).train(0, None)
     volumes = torch.tensor(pixels[request.train]).float()
     saved, exact = network.eval()(volumes), network.train()(volumes)
     assert (saved - exact).abs().mean() < 0.1 * exact.std()
@@ -138,7 +139,11 @@ def test_an_ensemble_is_the_mean_of_different_members():
         weights = safetensors.torch.save(
             {name.removeprefix(prefix): t for name, t in tensors if name.startswith(prefix)}
         )
-        votes.append(inference.predict("contrastive", request.settings | {"ensemble": 1}, 2, weights, pixels[-8:]))
+        votes.append(
+            prediction.predict(
+                RecipeReference("contrastive"), request.settings | {"ensemble": 1}, 2, weights, pixels[-8:]
+            )
+        )
     assert not np.allclose(votes[0].probabilities, votes[1].probabilities)
     np.testing.assert_allclose(result.probabilities, np.mean([vote.probabilities for vote in votes], axis=0), atol=1e-6)
 
@@ -162,14 +167,3 @@ def test_a_held_out_row_is_never_trained_on():
     request, pixels = volume_fit()
     with pytest.raises(ValueError, match="also a training row"):
         run_fit(replace(request, held_out=[request.train[:1]]), pixels)
-
-
-def test_the_estimate_counts_every_step_and_the_weights(monkeypatch):
-    """With a clock that ticks once a step."""
-    request, pixels = image_fit({"patch_epochs": 30, "epochs": 60, "ensemble": 2}, 24, budget=0.5, keep_model=True)
-    ticks, advance = [], StageRun.advance
-    monkeypatch.setattr(StageRun, "advance", lambda run: (ticks.append(1), advance(run)))
-    monkeypatch.setattr(timing, "_now", lambda: len(ticks))
-    seconds, size = timing.seconds_per_fit(request, pixels)
-    assert seconds == pytest.approx(2 * (15 * 8 + 30 * 2), rel=0.03)
-    assert size == pytest.approx(len(run_fit(replace(request, budget=0.01), pixels).weights), rel=0.02)

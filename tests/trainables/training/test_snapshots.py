@@ -6,6 +6,7 @@ import safetensors.torch
 import timm
 
 from tests.trainables.tiny_fits import assert_identical, image_fit, volume_fit
+from trainables.contract.references import WeightsFile
 from trainables.training.fit import run_fit
 from trainables.training.loop import StageRun
 
@@ -104,7 +105,8 @@ def test_new_weights_under_an_old_path_start_afresh(steps_with, tmp_path):
     store, file = Store(), tmp_path / "weights.safetensors"
     for _ in range(2):
         safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), file)
-        assert steps_with(store, *image_fit({"pretrained": True, "weights": str(file)}, pretrained=file)) == (5, 5)
+        fit = image_fit({"pretrained": True, "weights": str(file)}, pretrained=WeightsFile.read(file))
+        assert steps_with(store, *fit) == (5, 5)
 
 
 def flip_a_bit(content):
