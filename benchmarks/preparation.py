@@ -19,16 +19,20 @@ from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 from data_prep.cohort.prepare import prepare
-from data_prep.cohort.scans import head_preparer
-from data_prep.cohort.template import Template
-from data_prep.manifest.samples import Source, read_manifest
+from data_prep.manifest.samples import read_manifest
+from data_prep.manifest.source import Source
 from data_prep.manifest.table import write_table
+from data_prep.memory_budget import reserve_nothing
 from data_prep.phantoms.head import in_random_axis_order, random_pose, with_scanner_faults
-from data_prep.readers.volumes import Volume, read_volume, write_nifti
+from data_prep.readers.nifti import write_nifti
+from data_prep.readers.reading import read_volume
+from data_prep.readers.volume import Volume
 from data_prep.registration.alignment import moved
+from data_prep.registration.heads import head_sampler
 from data_prep.registration.rigid import Registrar
+from data_prep.registration.template import Template
 from data_prep.sampling.crops import box_grid, region_crop
-from data_prep.settings import DataSettings, Region
+from data_prep.settings import DataSettings, Preprocessing, Region
 
 PAPER_SHAPE = (173, 319, 319)
 SIZE = 32
@@ -47,7 +51,7 @@ def read_template(folder: Path) -> tuple[Path, Template]:
         )
         for side in ("left", "right")
     }
-    return folder / boxes["template"], Template(read_volume(folder / boxes["template"]), regions, {})
+    return folder / boxes["template"], Template(read_volume(folder / boxes["template"]), regions)
 
 
 def corners_of(template: Template) -> np.ndarray:
@@ -106,12 +110,13 @@ def race(template_file: Path, template: Template, scratch: Path, rounds: int) ->
     """From the file to two crops. Each pipeline has its template in memory, as it would within a cohort."""
     random = np.random.default_rng(0)
     fixed = sitk.ReadImage(str(template_file), sitk.sitkFloat32)
-    ours, registrar = head_preparer(template, SIZE), Registrar(template.volume, list(template.regions.values()))
+    ours = head_sampler(Preprocessing(kind="volume", size=SIZE), template)
+    registrar = Registrar(template.volume, list(template.regions.values()))
     scan, ratios = scratch / "paper_size.nii.gz", []
     for _ in range(rounds):
         pose = random_pose(random, degrees=10, millimetres=10)
         write_posed(template.volume, pose, PAPER_SHAPE, np.array([176.0, 250, 250]), scan, random)
-        own_seconds = seconds(partial(ours, Source(scan, scan.name, (), None, ())))
+        own_seconds = seconds(partial(ours, Source(scan, scan.name, (), None, ()), reserve_nothing))
         start = time.perf_counter()
         transform = textbook(fixed, scan, template)
         textbook_seconds = time.perf_counter() - start

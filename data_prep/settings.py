@@ -1,9 +1,14 @@
-"""The `data` section of a study file."""
+"""The `data` section of a study file, and the part of it that travels with a cohort and a model."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from data_prep.errors import InputError
+
+DEFAULT_SIZES = {"volume": 32, "image": 512}
+LARGEST_VOLUME_SIZE = 256
 
 
 def _beside_the_naming_file(path: Path, info: ValidationInfo) -> Path:
@@ -50,7 +55,7 @@ class DataSettings(Section):
     one_row_per_patient: bool = False
     positive: str | None = None
     kind: Kind | None = None  # told from the files' names when left out
-    size: int | None = Field(default=None, ge=8, le=2048)  # 32 for volumes and 512 for images when left out
+    size: int | None = Field(default=None, ge=8, le=2048)  # `DEFAULT_SIZES` when left out
     template: UserPath | None = None
     region_image: UserPath | None = None
     regions: dict[str, Region] = {}
@@ -68,3 +73,23 @@ class DataSettings(Section):
         if len({name.strip().casefold() for name in self.regions}) < len(self.regions):
             raise ValueError(f"the regions {list(self.regions)} must differ in more than case")
         return self
+
+    def size_for(self, kind: Kind) -> int:
+        size = self.size or DEFAULT_SIZES[kind]
+        if kind == "volume" and size > LARGEST_VOLUME_SIZE:
+            raise InputError(f"`size` is {size}; the limit for volumes is {LARGEST_VOLUME_SIZE}.")
+        return size
+
+
+class Preprocessing(Section):
+    """The settings that decide a sample's pixels, under their names in `DataSettings`, with no default or path left."""
+
+    kind: Kind
+    size: int
+    # Set for a study with a template only.
+    min_match: float | None = None
+    min_coverage: float | None = None
+    regions: dict[str, Region] | None = None  # all as boxes
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in self.model_dump(mode="json").items() if value is not None}

@@ -14,13 +14,13 @@ MOST_DETAILS = 30
 
 
 @dataclass(frozen=True)
-class Predictor:
+class LabelPredictor:
     column: str
     auroc: float  # of the class that it tells best from the rest
     counts: list[str]  # the labels under each of its values
 
 
-def label_predictors(samples: pd.DataFrame) -> Iterator[Predictor]:
+def label_predictors(samples: pd.DataFrame) -> Iterator[LabelPredictor]:
     columns = samples.columns.difference(["sample", "patient", "label", "fold"], sort=False)
     if "label" not in samples or samples["label"].nunique() < 2:
         return
@@ -39,7 +39,7 @@ def label_predictors(samples: pd.DataFrame) -> Iterator[Predictor]:
                 f"{level}: " + ", ".join(f"{count} {label}" for label, count in row.items() if count)
                 for level, row in counts.iterrows()
             ]
-            yield Predictor(column, auroc, lines)
+            yield LabelPredictor(column, auroc, lines)
 
 
 def _levels(values: pd.Series, patients: pd.Series) -> pd.Series:

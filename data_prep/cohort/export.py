@@ -1,6 +1,5 @@
 """Writing prepared samples as files that a viewer opens."""
 
-import hashlib
 import re
 from collections import Counter
 from pathlib import Path
@@ -10,7 +9,9 @@ from PIL import Image
 
 from data_prep.cohort.prepared import Cohort
 from data_prep.files import whole_file
-from data_prep.readers.volumes import Volume, write_nifti
+from data_prep.hashing import bytes_digest
+from data_prep.readers.nifti import write_nifti
+from data_prep.readers.volume import Volume
 from data_prep.sampling.crops import box_grid
 
 LONGEST_NAME = 50  # letters, of up to four bytes each
@@ -19,7 +20,7 @@ WINDOWS_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 def export_samples(cohort: Cohort, folder: Path) -> None:
     """<sample>.png, or <sample>.nii.gz. A region's crop lies over its box on the template."""
-    boxes = cohort.preprocessing.get("regions")
+    boxes = cohort.preprocessing.regions if cohort.preprocessing else None
     for row, (name, pixels) in enumerate(
         zip(file_names(cohort.samples["sample"].tolist()), cohort.pixels, strict=True)
     ):
@@ -30,7 +31,7 @@ def export_samples(cohort: Cohort, folder: Path) -> None:
         affine = np.eye(4)
         if boxes:
             box = boxes[cohort.samples["region"].iloc[row]]
-            affine = box_grid(np.array(box["min"]), np.array(box["max"]), pixels.shape[-1])
+            affine = box_grid(np.array(box.min), np.array(box.max), pixels.shape[-1])
         write_nifti(Volume(pixels[0].astype(np.float32), affine), folder / f"{name}.nii.gz")
 
 
@@ -39,6 +40,6 @@ def file_names(ids: list[str]) -> list[str]:
     names = [WINDOWS_DEVICE.sub(r"_\1", re.sub(r"^[-. ]|[^\w. -]", "_", own)[:LONGEST_NAME]) for own in ids]
     uses = Counter(own.casefold() for own in ids)
     return [
-        name if name == own and uses[own.casefold()] == 1 else f"{name}~{hashlib.sha256(own.encode()).hexdigest()[:10]}"
+        name if name == own and uses[own.casefold()] == 1 else f"{name}~{bytes_digest(own.encode())[:10]}"
         for name, own in zip(names, ids, strict=True)
     ]

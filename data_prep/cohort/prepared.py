@@ -1,14 +1,13 @@
 """A prepared cohort as it lies in a folder. Row i of everything is the same sample, in order of sample id."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from data_prep.settings import Kind
+from data_prep.settings import Kind, Preprocessing
 
 INDEX_FILE = "cohort.json"
 PIXELS_FILE = "pixels.npy"
@@ -16,10 +15,13 @@ MASKS_FILE = "lesion_masks.npy"
 TEMPLATE_FILE = "template.nii.gz"
 REGION_IMAGE_FILE = "regions.nii.gz"
 QC_FILE = "qc.html"
+COHORT_FILES = (INDEX_FILE, PIXELS_FILE, MASKS_FILE, TEMPLATE_FILE, REGION_IMAGE_FILE, QC_FILE)  # the index first
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """Every field but `folder` is saved in the index, under its own name."""
+
     folder: Path
     kind: Kind
     classes: list[str]  # sorted
@@ -29,14 +31,20 @@ class Cohort:
     lesions: list[list[list[float]]]  # per sample, boxes (x_min, y_min, x_max, y_max) in prepared pixels
     scan_hashes: list[str] = field(default_factory=list)  # of the whole decoded scan, whatever its file format
     signatures: list[str] = field(default_factory=list)  # perceptual hashes, for near copies
-    preprocessing: dict[str, Any] = field(default_factory=dict)  # the settings that decided the pixels
+    preprocessing: Preprocessing | None = None  # set in every cohort that `prepare` makes
     template_hash: str | None = None  # comparable with scan_hashes
     key: str = ""  # changes with anything that this folder was made from
 
     @classmethod
     def open(cls, folder: Path) -> "Cohort":
         saved = json.loads((folder / INDEX_FILE).read_text(encoding="utf-8"))
-        return cls(folder=folder, **{**saved, "samples": pd.DataFrame(saved["samples"])})
+        preprocessing = Preprocessing.model_validate(saved["preprocessing"]) if "preprocessing" in saved else None
+        return cls(folder=folder, **saved | {"samples": pd.DataFrame(saved["samples"]), "preprocessing": preprocessing})
+
+    def write_index(self) -> None:
+        saved = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "folder"}
+        saved["samples"] = self.samples.to_dict("list")
+        (self.folder / INDEX_FILE).write_text(json.dumps(saved, default=Preprocessing.to_json), encoding="utf-8")
 
     @property
     def pixels_file(self) -> Path:

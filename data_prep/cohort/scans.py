@@ -1,71 +1,69 @@
-"""Turning one file into its samples. Nothing here sees another file of the cohort, or a label."""
+"""Working through a cohort's scans on several threads, and keeping each one's samples in the cache."""
 
-import hashlib
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
-
-from data_prep.cohort.template import Template
+from data_prep.cohort.cache import Cache
+from data_prep.cohort.keys import Keys
 from data_prep.errors import InputError
-from data_prep.manifest.samples import Source
-from data_prep.memory_budget import Reserve, reserve_nothing
-from data_prep.readers.volumes import read_volume
-from data_prep.sampling.signatures import signature
-from data_prep.settings import Kind
+from data_prep.manifest.samples import Manifest
+from data_prep.manifest.source import Source
+from data_prep.memory_budget import MemoryBudget, explaining_shortage
+from data_prep.sampling.samples import SampleFacts, Sampler
+from data_prep.settings import DataSettings
 
-# Facts for JSON, and arrays. The facts' `parts` and the array `pixels` hold an item for each region, or just one.
-Prepared = tuple[dict[str, Any], dict[str, np.ndarray]]
-Preparer = Callable[[Source, Reserve], Prepared]
-
-
-def working_space(kind: Kind, size: int) -> int:
-    """The bytes that resampling takes beside the scan itself. For a volume, most are its grid's coordinates."""
-    return 2**20 + (80 * size**3 if kind == "volume" else 16 * size**2)
+Progress = Callable[[int, int], None]  # told the scans done and their total
+Result = TypeVar("Result")
 
 
-def prepare_image(source: Source, reserve: Reserve, size: int) -> Prepared:
-    from data_prep.readers.images import image_hash, read_image, resized_lesions, resized_pixels
+class Scans:
+    """A manifest's files, each with its cache key or the reason why it cannot be used."""
 
-    image = read_image(source.file, reserve)
-    boxes, mask = resized_lesions(source.marks, image.size, size)
-    facts, arrays = _described(image_hash(image), resized_pixels(image, size)[None], [{"lesions": boxes}])
-    return facts, arrays | {"mask": np.packbits(mask, axis=-1)}
+    def __init__(self, manifest: Manifest, settings: DataSettings, workers: int) -> None:
+        self.manifest, self.settings, self._workers = manifest, settings, workers
+        self.cache = Cache(settings.cache, settings.manifest)
+        self.faults: dict[Path, str] = {}
+        self._keying = Keys(manifest, settings, self.cache)
+        self.keys = self._for_each(self._keying.of_scan)
+        self.cache.remember_digests()
+        self.cohort_key = self._keying.of_cohort(self.keys)
 
+    def sample(self, sampler: Sampler, working_space: int, progress: Progress | None) -> dict[Path, list[SampleFacts]]:
+        """Add to the cache each scan that it lacks. A file that fails goes to `faults`, and not into the result."""
+        memory = MemoryBudget()
 
-def prepare_crop(source: Source, reserve: Reserve, size: int) -> Prepared:
-    from data_prep.sampling.crops import whole_crop
+        def cached_facts(source: Source) -> list[SampleFacts]:
+            key = self.keys[source.file]
+            if (facts := self.cache.facts(key)) is not None:
+                return facts
+            with memory.for_one_scan(working_space) as reserve:
+                samples = sampler(source, reserve)
+            if self._keying.of_scan(source) != key:
+                raise InputError("it changed while it was being read; run the command again")
+            self.cache.store(key, samples)
+            return samples.facts
 
-    volume = read_volume(source.file, reserve=reserve)
-    crop = whole_crop(volume, size)
-    if crop.max() == -1:
-        raise InputError(f"it is constant once resampled to {size} voxels an edge")
-    return _described(volume.content_hash(), crop[None, None], [{}])
+        return self._for_each(cached_facts, progress)
 
+    def _for_each(self, work: Callable[[Source], Result], progress: Progress | None = None) -> dict[Path, Result]:
+        """Threads suffice, as decoding and resampling release the GIL, and they import nothing of the user's."""
+        scans = {source.file: source for source in self.manifest.sources if source.file not in self.faults}
+        results: dict[Path, Result] = {}
 
-def head_preparer(template: Template, size: int) -> Preparer:
-    from data_prep.registration.rigid import Registrar
-    from data_prep.sampling.crops import region_crop
+        def attempt(source: Source) -> None:
+            with explaining_shortage(f"{source.written}, in row {source.rows[0]} of {self.settings.manifest}"):
+                try:
+                    results[source.file] = work(source)
+                except InputError as error:  # only its words are kept, as its traceback holds the whole scan
+                    self.faults[source.file] = str(error)
 
-    regions = list(template.regions.values())
-    registrar = Registrar(template.volume, regions)
-    on_template = [region_crop(template.volume, np.eye(4), region, size) for region in regions]
-
-    def prepare_head(source: Source, reserve: Reserve = reserve_nothing) -> Prepared:
-        volume = read_volume(source.file, sides_matter=True, reserve=reserve)
-        found = registrar.register(volume)
-        crops = [region_crop(volume, found.pose, region, size) for region in regions]
-        parts = [
-            {"match": match, "coverage": crop.coverage(expected), "doubt": found.doubt}
-            for match, crop, expected in zip(found.matches, crops, on_template, strict=True)
-        ]
-        return _described(volume.content_hash(), np.stack([crop.pixels[None] for crop in crops]), parts)
-
-    return prepare_head
-
-
-def _described(scan_hash: str, pixels: np.ndarray, parts: list[dict[str, Any]]) -> Prepared:
-    for sample, part in zip(pixels, parts, strict=True):
-        part["pixel_hash"] = hashlib.sha256(sample.tobytes()).hexdigest()
-        part |= {"scan_hash": scan_hash, "signature": signature(sample)}
-    return {"parts": parts}, {"pixels": pixels}
+        pool = ThreadPoolExecutor(self._workers)
+        try:
+            for done, _ in enumerate(pool.map(attempt, scans.values()), start=1):
+                if progress:
+                    progress(done, len(scans))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results

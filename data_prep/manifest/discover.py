@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import InputError, listing
-from data_prep.formats import is_dicom, suffix_of
 from data_prep.manifest.table import write_table
+from data_prep.readers.formats import is_dicom, suffix_of
 
 
 def manifest_from_folders(folder: Path, out: Path, patient_pattern: str | None) -> None:

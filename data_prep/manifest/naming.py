@@ -1,12 +1,8 @@
-"""When two spellings are one name, and the default ids of scans."""
+"""When two spellings are one name."""
 
-import itertools
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
-
-from data_prep.formats import stem_of
 
 
 def tidy(text: str) -> str:
@@ -35,21 +31,3 @@ def patients_spelt_alike(patients: Iterable[str]) -> list[list[str]]:
     for patient in sorted(set(patients)):
         spellings[label_key(patient)].append(patient)
     return [alike for alike in spellings.values() if len(alike) > 1]
-
-
-def scan_ids(files: Iterable[Path]) -> dict[Path, str]:
-    """Each file's stem, with as many parent folders as it takes to tell equal stems apart."""
-    namesakes = defaultdict(list)
-    for file in set(files):
-        namesakes[tidy(stem_of(file))].append(file)
-    ids: dict[Path, str] = {}
-    for stem, group in namesakes.items():
-        levels = zip(*(file.parent.parts for file in group), strict=False)
-        shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-        one_a_folder = len({file.parent for file in group}) == len(group)
-        parts = [(*file.parent.parts[shared:], stem if one_a_folder else file.name) for file in group]
-        depth = 1
-        while len({own[-depth:] for own in parts}) < len(set(parts)):
-            depth += 1
-        ids |= {file: tidy("/".join(own[-depth:])) for file, own in zip(group, parts, strict=True)}
-    return ids

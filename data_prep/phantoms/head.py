@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from data_prep.readers.volumes import Volume
+from data_prep.readers.volume import Volume
 
 FIELD_OF_VIEW = np.array([198, 234, 234])
 SIDES = {"left": -1, "right": 1}

@@ -9,7 +9,8 @@ import numpy as np
 from data_prep.manifest.table import write_table
 from data_prep.phantoms import head
 from data_prep.phantoms.head import AIR, SIDES, SINUS_CENTRE, SINUS_RADII, Blob
-from data_prep.readers.volumes import Volume, write_nifti
+from data_prep.readers.nifti import write_nifti
+from data_prep.readers.volume import Volume
 
 SPACING = 3.0
 MUCOSA = 0.8

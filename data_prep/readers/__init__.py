@@ -1,1 +1,1 @@
-"""Reading scans and images, one module for each family of formats."""
+"""From a file to its pixels. A new format is a module here and a line in `formats.FORMATS`."""

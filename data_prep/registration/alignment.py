@@ -13,7 +13,7 @@ from data_prep.registration.pyramid import Level
 SCALE_LIMITS = (0.75, 1.33)
 
 
-class Probe:
+class TemplatePoints:
     """Points of the template at one level, and how their contrast changes with the pose."""
 
     def __init__(self, level: Level, chosen: np.ndarray, most: int) -> None:
@@ -30,7 +30,7 @@ class Probe:
         self._derivatives = np.column_stack([slope, np.cross(arm, slope), (arm * slope).sum(axis=1)])
         self._products = (self._derivatives[:, :, None] * self._derivatives[:, None, :]).reshape(len(arm), -1)
 
-    def look(self, scan: Level, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _contrast_in(self, scan: Level, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scan's contrast at the points under each pose, and whether each point lies inside the scan."""
         to_voxels = np.linalg.inv(scan.brightness.affine) @ poses
         places = (to_voxels[:, :3, :3] @ self.points.T + to_voxels[:, :3, 3:]).swapaxes(0, 1)
@@ -40,14 +40,14 @@ class Probe:
 
     def match(self, scan: Level, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's correlation over the points inside the scan, and the share of such points."""
-        values, inside = self.look(scan, poses)
+        values, inside = self._contrast_in(scan, poses)
         seen, expected, _ = self._standardised(values, inside)
         return (seen * expected).sum(axis=1), inside.mean(axis=1)
 
     def improve(self, scan: Level, poses: np.ndarray, steps: int) -> np.ndarray:
         count = self._derivatives.shape[1]
         for _ in range(steps):
-            values, inside = self.look(scan, poses)
+            values, inside = self._contrast_in(scan, poses)
             seen, expected, length = self._standardised(values, inside)
             correlation = (seen * expected).sum(axis=1, keepdims=True)
             residual = (seen / np.maximum(correlation, 0.3) - expected) * length

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from data_prep.readers.volumes import Volume
+from data_prep.readers.volume import Volume
 
 BLUR, WINDOW = 0.5, 3.0  # Gaussian widths, in units of a level's scale
 NOISE_FLOOR = 0.06  # contrast well below this share of the intensity range is not amplified

@@ -12,8 +12,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from data_prep.errors import InputError
-from data_prep.readers.volumes import Volume
-from data_prep.registration.alignment import Probe, moved, scale_of
+from data_prep.readers.volume import Volume
+from data_prep.registration.alignment import TemplatePoints, moved, scale_of
 from data_prep.registration.pyramid import Level, foreground, pyramid, shrunk
 from data_prep.settings import Region
 
@@ -40,22 +40,22 @@ class Registrar:
         self._unit = float(np.sqrt(body.var(axis=0).sum())) / UNITS_IN_RADIUS
         self._scales = [max(self._unit * factor, template.spacing.min()) for factor in (1, 2, 4)]
         fine, middle, coarse = pyramid(template, self._scales)
-        self._coarse = Probe(coarse, _near_body(coarse), 500)
-        self._middle = Probe(middle, _near_body(middle), 2500)
-        self._fine = Probe(fine, np.any([self._around(region, fine) for region in regions], 0), 12000)
-        self._judges = [Probe(middle, self._around(region, middle), 4000) for region in regions]
-        self._landmarks = np.array([corner for region in regions for corner in (region.min, region.max)])
+        self._coarse = TemplatePoints(coarse, _near_body(coarse), 500)
+        self._middle = TemplatePoints(middle, _near_body(middle), 2500)
+        self._fine = TemplatePoints(fine, np.any([self._around(region, fine) for region in regions], 0), 12000)
+        self._around_regions = [TemplatePoints(middle, self._around(region, middle), 4000) for region in regions]
+        self._box_corners = np.array([corner for region in regions for corner in (region.min, region.max)])
 
     def register(self, scan: Volume) -> Registration:
         fine, middle, coarse = pyramid(scan, self._scales)
         body = foreground(coarse.brightness)
         poses = self._starts(body.mean(axis=0) if len(body) else scan.affine[:3, 3])
-        for probe, level, steps, keep in (
+        for points, level, steps, keep in (
             (self._coarse, coarse, 8, 16),
             (self._coarse, coarse, 12, 5),
             (self._middle, middle, 12, 2),
         ):
-            poses, scores = self._best_distinct(probe, level, probe.improve(level, poses, steps), keep)
+            poses, scores = self._best_distinct(points, level, points.improve(level, poses, steps), keep)
         overall = self._middle.match(middle, poses[:1])[0][0]
         start = poses[0]
         pose = self._fine.improve(fine, start[None], 25)[0]
@@ -65,7 +65,7 @@ class Registrar:
             doubt = f"two poses {self._apart(poses[0], poses[1]):.0f} mm apart fit about equally well"
         elif self._apart(start, pose) > 2 * DISTINCT * self._unit:
             doubt = f"the regions fit best {self._apart(start, pose):.0f} mm from where the whole scan puts them"
-        matches = [float(min(overall, judge.match(middle, pose[None])[0][0])) for judge in self._judges]
+        matches = [float(min(overall, points.match(middle, pose[None])[0][0])) for points in self._around_regions]
         return Registration(self._without_scale(pose), matches, doubt)
 
     def _starts(self, scan_centre: np.ndarray) -> np.ndarray:
@@ -80,8 +80,10 @@ class Registrar:
             pose[:3, :3], pose[:3, 3] = turn, scan_centre - turn @ (self._centre + shift)
         return poses
 
-    def _best_distinct(self, probe: Probe, scan: Level, poses: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
-        correlation, overlap = probe.match(scan, poses)
+    def _best_distinct(
+        self, points: TemplatePoints, scan: Level, poses: np.ndarray, keep: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        correlation, overlap = points.match(scan, poses)
         scores = correlation * np.sqrt(overlap)  # a sliver of overlap can correlate well by chance
         kept: list[int] = []
         for index in np.argsort(-scores, kind="stable"):
@@ -90,11 +92,11 @@ class Registrar:
         return poses[kept], scores[kept]
 
     def _apart(self, pose: np.ndarray, other: np.ndarray) -> float:
-        return float(np.linalg.norm(moved(self._landmarks, pose) - moved(self._landmarks, other), axis=1).mean())
+        return float(np.linalg.norm(moved(self._box_corners, pose) - moved(self._box_corners, other), axis=1).mean())
 
     def _without_scale(self, pose: np.ndarray) -> np.ndarray:
         """The rigid pose that puts the middle of the regions in the same place."""
-        rigid, middle = np.eye(4), self._landmarks.mean(axis=0, keepdims=True)
+        rigid, middle = np.eye(4), self._box_corners.mean(axis=0, keepdims=True)
         rigid[:3, :3] = pose[:3, :3] / scale_of(pose)
         rigid[:3, 3] = (moved(middle, pose) - moved(middle, rigid))[0]
         return rigid

@@ -1,1 +1,1 @@
-"""From a scan's pixels to a sample's."""
+"""From one file to its samples. Nothing here sees another file of the cohort, or a label."""

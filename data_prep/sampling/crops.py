@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from data_prep.readers.volumes import Volume
+from data_prep.readers.volume import Volume
 from data_prep.settings import Region
 
 

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from data_prep.audit.findings import fingerprints
+from data_prep.audit.fingerprints import fingerprints
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError

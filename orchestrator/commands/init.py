@@ -6,12 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 from data_prep.errors import InputError
-from data_prep.formats import kind_of
 from data_prep.manifest.discover import manifest_from_folders
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.marks import locate
 from data_prep.manifest.naming import label_key
 from data_prep.manifest.table import read_table
+from data_prep.readers.formats import kind_of
 
 VOLUME_METHODS = """\
   cross_entropy: &shared       # any setting is a value or a range: choice, log, uniform, int

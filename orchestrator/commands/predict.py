@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from data_prep.audit.findings import audit, seen_before
+from data_prep.audit.findings import audit
+from data_prep.audit.fingerprints import seen_before
 from data_prep.cohort.export import file_names
 from data_prep.cohort.prepare import prepare
 from data_prep.cohort.prepared import Cohort

@@ -1,17 +1,29 @@
 """Small files and cohorts for the tests of preparation."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pydicom
+import SimpleITK as sitk
 from PIL import Image
 from scipy import ndimage
 
 from data_prep.cohort.prepare import prepare
 from data_prep.manifest.samples import read_manifest
 from data_prep.manifest.table import write_table
+from data_prep.phantoms import head
+from data_prep.phantoms.sinus import REGIONS
+from data_prep.readers.nifti import write_nifti
 from data_prep.settings import DataSettings
 
 AFFINE = np.array([[2.0, 0, 0, -10], [0, 1.5, 0, 4], [0, 0, 3, 7], [0, 0, 0, 1]])
+REGION_BOX = {"min": [0, 0, 0], "max": [1, 1, 1]}
+HEADS = {"template": "t.nii", "regions": {"left": REGION_BOX, "right": REGION_BOX | {"mirror": True}}}
+TEMPLATE = head.scan(head.average_head(), np.eye(4), 3)
+REPOSITORY = Path(__file__).parents[2]
 
 
 def voxels(seed=0, shape=(10, 12, 9)):
@@ -66,3 +78,27 @@ def settings_for(folder, rows=None, **options):
 def prepared(folder, rows=None, *, into="prepared", workers=1, for_prediction=False, **options):
     settings = settings_for(folder, rows, **options)
     return prepare(read_manifest(settings, for_prediction=for_prediction), settings, folder / into, workers=workers)
+
+
+def image_rows(folder, count=6):
+    for number in range(count):
+        picture(number).save(folder / f"s{number}.png")
+    return [{"path": f"s{n}.png", "patient": f"p{n}", "label": "ab"[n % 2]} for n in range(count)]
+
+
+def save_reoriented(source, target):
+    sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(source, sitk.sitkFloat32), "PIR"), target)
+
+
+def prepare_heads(folder, heads, **options):
+    write_nifti(TEMPLATE, folder / "template.nii")
+    for name, volume in heads.items():
+        write_nifti(volume, folder / f"{name}.nii")
+    section = {"template": "template.nii", "regions": REGIONS, "size": 16} | options
+    return prepared(folder, [{"path": f"{name}.nii"} for name in heads], for_prediction=True, **section)
+
+
+def python(code, *prefix):
+    done = subprocess.run([*prefix, sys.executable, "-c", code], capture_output=True, text=True, cwd=REPOSITORY)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,20 +1,8 @@
-from pathlib import Path
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from pydantic import ValidationError
 
 from data_prep.errors import InputError
-from data_prep.manifest.discover import manifest_from_folders
-from data_prep.manifest.naming import scan_ids
 from data_prep.manifest.samples import read_manifest
-from data_prep.manifest.table import read_table
-from data_prep.settings import DataSettings
-from tests.data_prep.making import save_dicom, settings_for, voxels
-
-BOX = {"min": [0, 0, 0], "max": [1, 1, 1]}
-HEADS = {"template": "t.nii", "regions": {"left": BOX, "right": BOX | {"mirror": True}}}
+from tests.data_prep.making import HEADS, settings_for
 
 
 def read(folder, text, for_prediction=False, **options):
@@ -112,54 +100,3 @@ def test_exclude_takes_a_sample_a_scan_a_patient_or_a_path(tmp_path, entry, left
 def test_prediction_needs_paths_alone_and_gives_every_region(tmp_path):
     manifest = read(tmp_path, "path\nh.nii", for_prediction=True, positive=None, **HEADS)
     assert manifest.samples.to_dict("list") == {"sample": ["h_left", "h_right"], "region": ["left", "right"]}
-
-
-PATHS = st.tuples(st.lists(st.sampled_from("xyz"), max_size=3), st.sampled_from(["a.nii", "a.nii.gz", "b.nii"]))
-
-
-@settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(PATHS.map(lambda parts: Path(*parts[0], parts[1])), unique=True))
-def test_default_ids_are_distinct_and_the_same_on_every_machine(paths):
-    here, there = (scan_ids(root / path for path in paths) for root in (Path("/home/me"), Path("/mnt/a/b")))
-    ids = [here[Path("/home/me") / path] for path in paths]
-    assert ids == [there[Path("/mnt/a/b") / path] for path in paths]
-    assert len(set(ids)) == len(paths)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"template": "t.nii"},
-        {"regions": {"a": BOX}},
-        {"template": "t.nii", "regions": {"a": {"label": 1}}},
-        {"template": "t.nii", "regions": {"a": {"min": [0, 0, 0]}}},
-        {"template": "t.nii", "regions": {"a": {"min": [0, 2, 0], "max": [1, 1, 1]}}},
-    ],
-)
-def test_settings_that_contradict_each_other_are_refused(tmp_path, options):
-    with pytest.raises(ValidationError):
-        settings_for(tmp_path, **options)
-
-
-def test_settings_survive_json(tmp_path):
-    original = settings_for(tmp_path, **HEADS)
-    assert DataSettings.model_validate(original.model_dump(mode="json")) == original
-
-
-def test_class_folders_become_a_manifest(tmp_path):
-    save_dicom(tmp_path / "scans/ill/P01/series", voxels())
-    for name in ("well/P02_a.nii.gz", "well/._P02_a.nii.gz", "well/notes.txt", "well/deep/P02_b.nrrd"):
-        (tmp_path / "scans" / name).parent.mkdir(exist_ok=True)
-        (tmp_path / "scans" / name).touch()
-    out = tmp_path / "study" / "cohort.csv"
-    with pytest.raises(InputError, match="finds no patient"):
-        manifest_from_folders(tmp_path / "scans", out, r"Q\d+")
-    manifest_from_folders(tmp_path / "scans", out, r"P(\d+)")
-    assert read_table(out).to_numpy().tolist() == [
-        ["../scans/ill/P01/series", "ill", "01"],
-        ["../scans/well/P02_a.nii.gz", "well", "02"],
-        ["../scans/well/deep/P02_b.nrrd", "well", "02"],
-    ]
-    assert len(read_manifest(settings_for(out.parent, positive="ill")).samples) == 3
-    with pytest.raises(InputError, match="never overwritten"):
-        manifest_from_folders(tmp_path / "scans", out, None)

@@ -5,12 +5,12 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from data_prep.cohort.template import Template
+from data_prep.registration.template import Template
+from data_prep.sampling.samples import CropQuality, SampleFacts
 from data_prep.settings import DataSettings, Region
 
 OVERVIEW_SIZE = 128
@@ -18,24 +18,23 @@ PLANES = ((2, 0, 1), (1, 0, 2), (0, 1, 2))  # axial, coronal, sagittal: the axis
 
 
 @dataclass(frozen=True)
-class CheckedCrop:
-    sample: str
-    match: float | None  # None where the file could not be read
-    coverage: float | None
+class CheckedSample:
+    id: str
+    facts: SampleFacts | None  # None where the file could not be read
     fault: str | None
     pixels: Callable[[], np.ndarray]
 
 
-def crop_fault(facts: dict[str, Any], settings: DataSettings) -> str | None:
+def crop_fault(quality: CropQuality, settings: DataSettings) -> str | None:
     """Why a registered crop must not be used, if there is a reason."""
     faults = []
-    if (match := facts["match"]) < settings.min_match:
+    if (match := quality.match) < settings.min_match:
         faults.append(
             f"registration failed: it matches the template by {match:.2f} (`min_match`: {settings.min_match})"
         )
-    elif facts["doubt"]:
-        faults.append(f"registration failed: {facts['doubt']}")
-    if (coverage := facts["coverage"]) < settings.min_coverage:
+    elif quality.doubt:
+        faults.append(f"registration failed: {quality.doubt}")
+    if (coverage := quality.coverage) < settings.min_coverage:
         faults.append(
             f"{1 - coverage:.0%} of the crop lies outside the scan or in blank padding "
             f"(`min_coverage`: {settings.min_coverage})"
@@ -43,25 +42,28 @@ def crop_fault(facts: dict[str, Any], settings: DataSettings) -> str | None:
     return "; ".join(faults) or None
 
 
-def write_qc_page(path: Path, template: Template, size: int, crops: list[CheckedCrop]) -> None:
+def write_qc_page(path: Path, template: Template, size: int, crops: list[CheckedSample]) -> None:
     import jinja2
-
-    from data_prep.sampling.crops import region_crop
 
     regions = [
         {
             "name": name,
             "mirror": region.mirror,
             "overview": _overview(template, region),
-            "crop": _crop_picture(region_crop(template.volume, np.eye(4), region, size).pixels),
+            "crop": _crop_picture(template.crop(region, size).pixels),
         }
         for name, region in template.regions.items()
     ]
-    worst_first = sorted(crops, key=lambda crop: (not crop.fault, (crop.match or 0) * (crop.coverage or 0)))
-    pictured = ((crop, None if crop.match is None else _crop_picture(crop.pixels()[0])) for crop in worst_first)
+    worst_first = sorted(crops, key=_rank)
+    pictured = ((crop, _crop_picture(crop.pixels()[0]) if crop.facts else None) for crop in worst_first)
     page = jinja2.Template(Path(__file__).with_name("qc.html.j2").read_text(encoding="utf-8"), autoescape=True)
     failed = sum(bool(crop.fault) for crop in crops)
     page.stream(regions=regions, crops=pictured, total=len(crops), failed=failed).dump(str(path), encoding="utf-8")
+
+
+def _rank(crop: CheckedSample) -> tuple[bool, float]:
+    quality = crop.facts.quality if crop.facts else None
+    return not crop.fault, quality.match * quality.coverage if quality else 0
 
 
 def _middle_planes(cube: np.ndarray) -> Image.Image:
@@ -81,12 +83,10 @@ def _crop_picture(crop: np.ndarray) -> str:
 
 def _overview(template: Template, region: Region) -> str:
     """A region's box on the template around it."""
-    from data_prep.sampling.crops import region_crop
-
     low, high = np.array(region.min), np.array(region.max)
     centre, reach = (low + high) / 2, 1.5 * (high - low).max()
     around = Region(min=(centre - reach).tolist(), max=(centre + reach).tolist())
-    cube = region_crop(template.volume, np.eye(4), around, OVERVIEW_SIZE // 2).pixels
+    cube = template.crop(around, OVERVIEW_SIZE // 2).pixels
     picture = _middle_planes(cube).resize((3 * OVERVIEW_SIZE, OVERVIEW_SIZE)).convert("RGB")
     half = (high - low) / (4 * reach) * OVERVIEW_SIZE
     for panel, (_, across, up) in enumerate(PLANES):

@@ -1,52 +1,21 @@
-"""Reading a 2D image as a viewer shows it, with its lesions in the same frame."""
+"""An image's lesions in the frame of its sample."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
+from scipy import ndimage
 
 from data_prep.errors import InputError
 from data_prep.manifest.marks import Mark
-from data_prep.memory_budget import Reserve, reserve_nothing
+from data_prep.readers.reading import read_image
+from data_prep.sampling.samples import Box
 
-MOST_PIXELS = 80_000_000
-PEAK_BYTES_A_PIXEL = 24  # Pillow holds 4, and turning, converting and a mask each add copies
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 POINT_REACH = 0.05  # a point stands for a square that reaches this share of the image's edge each way
 SPECK = 0.01  # a mask's part below this share of its largest part gets no box of its own
 
 
-def read_image(path: Path, reserve: Reserve = reserve_nothing) -> Image.Image:
-    """Upright 8-bit RGB, or an InputError that gives the cause but not the path."""
-    too_large = f"the limit is {MOST_PIXELS:,} pixels"
-    try:
-        with Image.open(path, formats=FORMATS) as stored:
-            if stored.width * stored.height > MOST_PIXELS:
-                raise InputError(f"its header claims {stored.width} x {stored.height} pixels; {too_large}")
-            # A camera's JPEG may carry a preview as a second frame.
-            if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:
-                raise InputError("it holds several frames; save the one to use")
-            reserve(PEAK_BYTES_A_PIXEL * stored.width * stored.height)
-            return _as_rgb(ImageOps.exif_transpose(stored))
-    except (InputError, MemoryError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(f"its header claims a huge image; {too_large}") from error
-    except Exception as error:  # the decoders raise many types, and each means an unreadable file
-        raise InputError(f"it cannot be read, and may be truncated or damaged ({error})") from error
-
-
-def image_hash(image: Image.Image) -> str:
-    return hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()
-
-
-def resized_pixels(image: Image.Image, size: int) -> np.ndarray:
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
-
-
-def resized_lesions(marks: Sequence[Mark], frame: tuple[int, int], size: int) -> tuple[list[list[float]], np.ndarray]:
+def resized_lesions(marks: Sequence[Mark], frame: tuple[int, int], size: int) -> tuple[list[Box], np.ndarray]:
     """The lesions' boxes and their union as a mask, once an image of `frame` (width, height) is `size` square.
 
     Each row counts once, by its most exact mark: its mask, else its box, else its point.
@@ -66,19 +35,6 @@ def resized_lesions(marks: Sequence[Mark], frame: tuple[int, int], size: int) ->
             boxes.append(box)
             union[int(box[1]) : int(np.ceil(box[3])), int(box[0]) : int(np.ceil(box[2]))] = True
     return [list(box) for box in sorted({tuple(box.round(3).tolist()) for box in boxes})], union
-
-
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        black, brightest = min(values.min(), 0), values.max()
-        # 8-bit and 12-bit pictures are often stored in 16 bits.
-        whites = [1] if image.mode == "F" else [255, 4095, 65535]
-        white = next((white for white in whites if brightest <= white), brightest)
-        image = Image.fromarray(np.rint((values - black) * (255 / (white - black))).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return image.convert("RGB")
 
 
 def _check_inside(mark: Mark, frame: tuple[int, int]) -> None:
@@ -113,8 +69,6 @@ def _read_mask(mark: Mark, frame: tuple[int, int]) -> np.ndarray | None:
 
 
 def _boxes_of(mask: np.ndarray) -> list[np.ndarray]:
-    from scipy import ndimage
-
     parts, _ = ndimage.label(mask, np.ones((3, 3)))
     areas = np.bincount(parts[mask])[1:]
     return [

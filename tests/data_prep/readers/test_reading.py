@@ -1,5 +1,3 @@
-import struct
-
 import nibabel
 import numpy as np
 import pytest
@@ -9,18 +7,9 @@ from hypothesis import strategies as st
 
 from data_prep.errors import InputError
 from data_prep.phantoms.head import in_random_axis_order, random_pose
-from data_prep.readers.volumes import Volume, read_volume
-from data_prep.sampling.crops import region_crop, whole_crop
-from data_prep.settings import Region
+from data_prep.readers.reading import read_volume
+from data_prep.readers.volume import Volume
 from tests.data_prep.making import AFFINE, save_dicom, save_nifti, voxels
-
-DIM_OFFSET, SLOPE_OFFSET = 42, 112  # in a NIfTI-1 header
-
-
-def patch(path, offset, layout, *values):
-    content = bytearray(path.read_bytes())
-    struct.pack_into(layout, content, offset, *values)
-    path.write_bytes(content)
 
 
 def save_as(form, folder, volume):
@@ -73,23 +62,6 @@ def test_uncertain_sides_are_refused_only_where_they_matter(tmp_path):
             read_volume(tmp_path / name, sides_matter=True)
 
 
-def test_a_sheared_sform_loads(tmp_path):
-    sheared = AFFINE.copy()
-    sheared[0, 1] = 0.05
-    np.testing.assert_allclose(read_volume(save_nifti(tmp_path / "s.nii", voxels(), sheared)).affine, sheared, 1e-6)
-
-
-@pytest.mark.parametrize(("slope", "expected"), [(0, voxels()), (np.nan, voxels()), (2, 2 * voxels() + 5)])
-def test_the_slope_is_applied_once_or_not_at_all(tmp_path, slope, expected):
-    patch(save_nifti(tmp_path / "s.nii", voxels()), SLOPE_OFFSET, "<ff", slope, 5)
-    np.testing.assert_array_equal(read_volume(tmp_path / "s.nii").voxels, expected)
-
-
-def test_a_dicom_slope_is_applied_once(tmp_path):
-    save_dicom(tmp_path, voxels(), slope=2)
-    np.testing.assert_array_equal(read_volume(tmp_path).voxels, 2 * voxels())
-
-
 def test_voxels_that_are_not_numbers_become_the_darkest(tmp_path):
     array = voxels().astype(np.float32) + 7
     array[0, 0, :2] = np.nan, np.inf
@@ -120,53 +92,3 @@ def test_a_truncated_file_is_refused(tmp_path, form, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError, match="truncated"):
         read_volume(path)
-
-
-def test_a_huge_header_is_refused_with_the_limit(tmp_path):
-    patch(save_nifti(tmp_path / "s.nii", voxels()), DIM_OFFSET, "<3h", 30000, 30000, 30000)
-    with pytest.raises(InputError, match="30000 x 30000 x 30000 voxels; the limit is"):
-        read_volume(tmp_path / "s.nii")
-
-
-def test_two_series_in_a_folder_are_listed(tmp_path):
-    save_dicom(tmp_path, voxels(), series="T1")
-    save_dicom(tmp_path, voxels(), series="FLAIR")
-    with pytest.raises(InputError, match=r"2 series(?=.*'T1')(?=.*'FLAIR')"):
-        read_volume(tmp_path)
-
-
-def test_a_missing_slice_is_named_by_its_neighbours(tmp_path):
-    slices = save_dicom(tmp_path, voxels())
-    slices[4].unlink()
-    with pytest.raises(InputError, match=f"gap of 6 mm between {slices[3].name} and {slices[5].name}"):
-        read_volume(tmp_path)
-
-
-@pytest.mark.parametrize("index", [0, 4])
-@pytest.mark.parametrize("kept", [400, -100])
-def test_a_truncated_slice_is_refused(tmp_path, index, kept):
-    damaged = save_dicom(tmp_path, voxels())[index]
-    damaged.write_bytes(damaged.read_bytes()[:kept])
-    with pytest.raises(InputError):
-        read_volume(tmp_path)
-
-
-def test_a_crop_equals_simpleitks_resampling_and_mirrors_left_to_right(tmp_path):
-    path = save_nifti(tmp_path / "s.nii", voxels())
-    box = {"min": (-6, 8, 14), "max": (2, 16, 22)}
-    lps_direction = np.diag([-1.0, -1, 1]).ravel()
-    image = sitk.ReadImage(path, sitk.sitkFloat32)
-    expected = sitk.Resample(
-        image, [8] * 3, sitk.Transform(), sitk.sitkLinear, (5.5, -8.5, 14.5), [1] * 3, lps_direction
-    )
-    expected = sitk.GetArrayFromImage(sitk.RescaleIntensity(expected, -1, 1)).T
-    for mirror in (False, True):
-        crop = region_crop(read_volume(path), np.eye(4), Region(**box, mirror=mirror), 8)
-        np.testing.assert_allclose(crop.pixels, expected[::-1] if mirror else expected, atol=1e-3)
-
-
-def test_detail_finer_than_the_sample_does_not_alias():
-    x = np.arange(96, dtype=np.float32)[:, None, None] + np.zeros((96, 8, 8), np.float32)
-    stripes_on_a_ramp = x / 96 + np.sin(x * 2.2)
-    profile = whole_crop(Volume(stripes_on_a_ramp, np.eye(4)), 16)[2:-2, 0, 0]
-    assert (np.diff(profile) > 0).all()

@@ -1,0 +1,50 @@
+"""The keys of a scan's cache entry and of a whole cohort. Each hashes all that decides its pixels, and reads none."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from data_prep.cohort.cache import Cache, key_of
+from data_prep.errors import InputError
+from data_prep.manifest.samples import Manifest
+from data_prep.manifest.source import Source
+from data_prep.readers.formats import suffix_of
+from data_prep.settings import DataSettings
+
+
+class Keys:
+    def __init__(self, manifest: Manifest, settings: DataSettings, cache: Cache) -> None:
+        self._manifest, self._settings, self._cache = manifest, settings, cache
+        self._preprocessing = [manifest.kind, settings.size_for(manifest.kind), self._of_template()]
+
+    def of_scan(self, source: Source) -> str:
+        marks = sorted(
+            key_of(mark.mask and (self._cache.digest(mark.mask), suffix_of(mark.mask)), mark.box, mark.point)
+            for mark in source.marks
+        )
+        return key_of(self._preprocessing, self._cache.digest(source.file), marks)
+
+    def of_cohort(self, scan_keys: Mapping[Path, str]) -> str:
+        """A file that cannot be opened is absent from `scan_keys`."""
+        return key_of(
+            [scan_keys.get(source.file) for source in self._manifest.sources],
+            self._manifest.samples.to_dict("list"),
+            self._manifest.positive,
+            self._settings.min_match,
+            self._settings.min_coverage,
+        )
+
+    def _of_template(self) -> str:
+        settings, digests = self._settings, []
+        for path in filter(None, (settings.template, settings.region_image)):
+            with naming_template_file(path):
+                digests.append(self._cache.digest(path))
+        return key_of(digests, sorted((name, region.model_dump_json()) for name, region in settings.regions.items()))
+
+
+@contextmanager
+def naming_template_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"The template or region image {path} cannot be used: {error}.") from error

@@ -1,0 +1,72 @@
+"""A manifest's rows, each with its file and its sample id, less those that the study excludes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from data_prep.manifest.ids import scan_ids
+from data_prep.manifest.marks import Mark, locate
+from data_prep.manifest.naming import label_key, tidy
+from data_prep.settings import DataSettings
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # as a spreadsheet shows it
+    cells: dict[str, str]  # by role, or by header for the user's own columns
+    file: Path
+    scan: str = ""  # the default id of its file
+    mark: Mark | None = None
+
+
+def named_rows(table: pd.DataFrame, settings: DataSettings) -> list[Row]:
+    """The rows with a file, a region and a sample id each. Without a region column a head gives every region."""
+    rows = [
+        Row(number, cells, locate(cells["path"], settings.manifest.parent))
+        for number, cells in zip(table.index.tolist(), table.to_dict("records"), strict=True)
+    ]
+    ids = scan_ids(row.file for row in rows)
+    known_regions = {label_key(name): name for name in settings.regions}
+    every_region = bool(settings.regions) and "region" not in table
+    named = []
+    for row in rows:
+        for region in settings.regions if every_region else [row.cells.get("region", "")]:
+            cells = row.cells | {role: tidy(row.cells[role]) for role in ("sample", "patient") if role in row.cells}
+            cells.setdefault("sample", ids[row.file])
+            if settings.regions:
+                cells["region"] = known_regions.get(label_key(region), region)
+                if cells["sample"] and ("sample" not in table or (every_region and len(settings.regions) > 1)):
+                    cells["sample"] += f"_{cells['region']}"
+            named.append(replace(row, cells=cells, scan=ids[row.file]))
+    return named
+
+
+def without_excluded(rows: list[Row], settings: DataSettings) -> tuple[list[Row], list[str]]:
+    """Each entry of `exclude` is a sample id or, failing that, a patient, a scan's id or a path."""
+    by_sample = grouped(rows, lambda row: row.cells["sample"])
+    by_patient = grouped(rows, lambda row: row.cells.get("patient"))
+    by_scan = grouped(rows, lambda row: row.scan)
+    by_file = grouped(rows, lambda row: row.file)
+    excluded, faults = set(), []
+    for entry in settings.exclude:
+        name, file = tidy(entry), locate(entry, settings.manifest.parent)
+        found = by_sample.get(name) or by_patient.get(name) or by_scan.get(name) or by_file.get(file, [])
+        excluded |= {id(row) for row in found}
+        if name in by_patient and (owner := found[0].cells["patient"]) != name:
+            faults.append(f"`exclude` names {entry!r}, both a patient and a sample of patient {owner!r}; give paths")
+        if not found:
+            faults.append(f"`exclude` names {entry!r}, which is no sample, patient or path of this manifest")
+    return [row for row in rows if id(row) not in excluded], faults
+
+
+def grouped(rows: list[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
