@@ -10,7 +10,7 @@ from orchestrator.report.output import Output, Report, fingerprint
 def report_run(run: Path, *, images: bool | None = None) -> Report:
     """Write the report into the run folder. `images` overrides the study's `report.images`."""
     saved, output = SavedRun(run), Output(run)
-    images = saved.settings.images if images is None else images
+    images = saved.study.report.images if images is None else images
     mark = fingerprint(saved.input_files, images)
     if report := output.saved(mark):
         return report

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from orchestrator.storage.tables import CASE, probability_columns
 from orchestrator.study.report_settings import ReportSettings
 
 ARM = ["method", "fraction"]  # the columns that name an arm
-CASE_COLUMNS = ["repeat", "outer", "sample", "patient", "label"]
+CASE_COLUMNS = ["repeat", "outer", *CASE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Cases:
 
 
 def probabilities_of(predictions: pd.DataFrame, classes: list[str]) -> np.ndarray:
-    return np.column_stack([predictions[f"p_{name}"].to_numpy(float) for name in classes])
+    return np.column_stack([predictions[column].to_numpy(float) for column in probability_columns(classes)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from orchestrator.evaluation.cases import Arm, Cases, Results
+from orchestrator.evaluation.inputs.heat_maps import HeatMaps
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.evaluation.statistics.resampling import Bootstrap, Estimate, Estimates
 
@@ -27,6 +29,10 @@ class Scored:
         bootstrap = Bootstrap(results.cases, results.settings.resamples, results.seed)
         arms = [*results.arms, *results.inner_choice]
         return cls(results, bootstrap, dict(zip(arms, bootstrap.estimate(arms, "every class"), strict=True)), run)
+
+    @cached_property
+    def heat_maps(self) -> list[HeatMaps]:
+        return HeatMaps.of_run(self.run, self.results) if self.run else []
 
 
 def estimate_rows(cases: Cases, arm: Arm, estimates: Mapping[str, Estimate], **keys: Any) -> Iterator[dict[str, Any]]:

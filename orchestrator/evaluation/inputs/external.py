@@ -8,6 +8,7 @@ from data_prep.errors import InputError
 from orchestrator.evaluation.cases import Arm, Cases, Results
 from orchestrator.evaluation.statistics.decision import apply_decision
 from orchestrator.storage.decision import Decision
+from orchestrator.storage.tables import probability_columns
 from orchestrator.study.report_settings import ReportSettings
 
 
@@ -26,5 +27,5 @@ def external_results(
         thresholds = () if decision.threshold is None else (decision.threshold,)
         decided = Arm(method, 1.0, *apply_decision(decision, arm.probabilities, cases.positive), thresholds=thresholds)
         arm = replace(arm, decided=decided)
-    samples = predictions.drop(columns=[f"p_{name}" for name in classes]).set_index("sample")
+    samples = predictions.drop(columns=probability_columns(classes)).set_index("sample")
     return Results(cases, [arm], method, samples, ReportSettings())

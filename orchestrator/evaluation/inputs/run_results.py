@@ -26,7 +26,7 @@ def run_results(run: SavedRun) -> Results:
     results = Results(
         cases,
         arms,
-        baseline=study.baseline or arms[0].method,
+        baseline=study.baseline,
         samples=samples.set_index("sample"),
         settings=study.report if run.cohort else study.report.model_copy(update={"subgroups": []}),
         metric=study.search.metric,

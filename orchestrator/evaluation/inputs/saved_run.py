@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from data_prep.cohort.prepared import INDEX_FILE, Cohort
 from orchestrator.evaluation.cases import Arm, Cases
+from orchestrator.storage.records import read_record
 from orchestrator.storage.run_folder import STATE_FILE
 from orchestrator.storage.run_state import RunState
 from orchestrator.storage.tables import COLUMNS, TableName, read_run_table, table_file
@@ -45,16 +47,15 @@ class SavedRun:
         table = self.table(name)
         return table[(table["method"] == method) & (table["fraction"] == fraction)]
 
-    def outer_arrays(self, arm: Arm, name: str) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    def outer_arrays(
+        self, arm: Arm, name: Literal["embeddings", "gradcam"]
+    ) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
         """For each outer fit of the first repeat whose record has this array: its predictions, and the array."""
         predictions = self.rows_of("predictions", arm.method, arm.fraction)
         for fit in self.rows_of("outer_fits", arm.method, arm.fraction).sort_values("outer").itertuples():
-            file = self.folder / "fits" / f"{fit.key}.npz"
-            if fit.repeat == 0 and file.exists():
-                with np.load(file) as record:
-                    if name in record:
-                        own = (predictions["repeat"] == 0) & (predictions["outer"] == fit.outer)
-                        yield predictions[own], record[name]
+            record = read_record(self.folder, fit.key) if fit.repeat == 0 else None
+            if record and (array := getattr(record, name)) is not None:
+                yield predictions[(predictions["repeat"] == 0) & (predictions["outer"] == fit.outer)], array
 
     @cached_property
     def cases(self) -> Cases:

@@ -12,8 +12,7 @@ from orchestrator.evaluation.statistics.resampling import Bootstrap
 
 
 def lesion_tables(scored: Scored) -> Tables:
-    arms = HeatMaps.of_run(scored.run, scored.results) if scored.run else []
-    rows = [row for maps in arms if (row := _hit_rate(maps, scored.results))]
+    rows = [row for maps in scored.heat_maps if (row := _hit_rate(maps, scored.results))]
     return {"gradcam": pd.DataFrame(rows)} if rows else {}
 
 

@@ -16,8 +16,7 @@ TILE = 192
 
 
 def all_overlays(scored: Scored) -> list[Overlay]:
-    arms = HeatMaps.of_run(scored.run, scored.results) if scored.run else []
-    return [overlay for heat in arms for overlay in _overlays(heat)]
+    return [overlay for heat in scored.heat_maps for overlay in _overlays(heat)]
 
 
 def _overlays(heat: HeatMaps) -> Iterator[Overlay]:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from orchestrator.evaluation.cases import Arm, Cases
+from orchestrator.evaluation.cases import Arm, Cases, probabilities_of
+from orchestrator.storage.records import FitStore
+from trainables.contract.request import FitResult
 
 TWO = ("anomaly", "normal")
 HOSTILE = ("=1+1", "<b>bold</b>", "a_b & 5%", "../x", "$\\frac{x$", "_폴립 é\x07 [1]|#N/A")
@@ -90,7 +92,6 @@ def write_run(
     predictions = predictions_table(methods, fractions, classes, **design).drop(columns="repeat")
     rows = predictions.drop_duplicates("sample")[["sample", "patient", "label", "outer"]].reset_index(drop=True)
     maps = _write_prepared(folder / "prepared", rows, classes, kind, generator)
-    (folder / "fits").mkdir()
     tables = {name: [] for name in ("inner_predictions", "search", "outer_fits", "curves")}
     for n, ((method, fraction, outer), own) in enumerate(predictions.groupby(["method", "fraction", "outer"])):
         where = {"method": method, "fraction": fraction, "outer": outer}
@@ -105,10 +106,11 @@ def write_run(
         tables["outer_fits"].append(pd.DataFrame([where | {"settings": "{}", "status": "done", "key": f"key{n}"}]))
         losses = 0.7 * 0.8 ** np.arange(9) + generator.normal(0, 0.02, 9)
         tables["curves"].append(pd.DataFrame(where | {"stage": "train", "epoch": range(9), "loss": losses}))
-        embeddings = np.log(own[[f"p_{name}" for name in classes]].to_numpy()) @ generator.normal(
-            size=(len(classes), 16)
+        embeddings = np.log(probabilities_of(own, classes)) @ generator.normal(size=(len(classes), 16))
+        result = FitResult(
+            probabilities_of(own, classes), [], embeddings=embeddings, gradcam=maps[rows["outer"] == outer]
         )
-        np.savez(folder / "fits" / f"key{n}.npz", embeddings=embeddings, gradcam=maps[rows["outer"] == outer])
+        FitStore(folder).keep(f"key{n}", result, 1.0)
     written = {name: pd.concat(parts) for name, parts in tables.items()}
     written |= {"predictions": predictions, "folds": rows.assign(min_fraction=min(fractions))}
     timing = {"held_out": "0", "budget": 1.0, "seconds": 1.0, "finished": "", "role": "outer"}
