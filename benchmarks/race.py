@@ -23,7 +23,7 @@ import pandas as pd
 import psutil
 from sklearn.metrics import roc_auc_score
 
-from orchestrator.commands.study_plan import StudyPlan
+from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import load_study, write_study
 
 ROOT = Path(__file__).parents[1]

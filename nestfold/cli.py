@@ -37,14 +37,12 @@ def demo(
 ) -> None:
     """Make synthetic cohorts, run a whole study on each, and write their reports."""
     from nestfold.display import Display, print_report
-    from orchestrator.commands.demo import DEMOS, write_demo
-    from orchestrator.commands.run import run_study
-    from orchestrator.study.reading import load_study
+    from orchestrator.commands.demo import DEMOS, run_demo
 
     for name in [only.value] if only else DEMOS:
         print(f"\nThe synthetic {name} cohort, in {out / name}", flush=True)
         with Display() as display:
-            report = run_study(load_study(write_demo(name, out / name)), out / name / "run", display, workers, None)
+            report = run_demo(name, out / name, display, workers)
         print_report(report)
 
 
@@ -125,11 +123,10 @@ def join(
 ) -> None:
     """Work on a study as one of many cluster jobs that share its run folder."""
     from nestfold.display import Display
-    from orchestrator.commands.join import Job
+    from orchestrator.commands.join import join_study
 
-    run_command = [sys.executable, "-P", "-m", "nestfold", "run", f"--out={out}", str(study_file.absolute())]
     with Display() as display:
-        code = Job(study_file, out, run_command, network, display).work()
+        code = join_study(study_file, out, network, display)
     raise SystemExit(code)
 
 

@@ -12,11 +12,11 @@ from data_prep.allocation import usable_cores
 from data_prep.audit.findings import audit
 from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
-from orchestrator.commands.study_plan import StudyPlan
 from orchestrator.observer import Observer
 from orchestrator.progress import duration
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.halving import SearchPlan
+from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.schema import Study
 from trainables.contract.request import SettingValues
 from trainables.devices.description import gpu_share_for, torch_bytes_for

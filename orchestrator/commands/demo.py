@@ -7,7 +7,10 @@ from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
-from orchestrator.study.reading import write_study
+from orchestrator.commands.run import run_study
+from orchestrator.observer import Observer
+from orchestrator.report.output import Report
+from orchestrator.study.reading import load_study, write_study
 
 MARK = "nestfold demo"  # how a second demo knows its own study file
 NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
@@ -20,7 +23,7 @@ _ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": Fals
 class Demo:
     write_cohort: Callable[[Path, int, int], dict[str, Any]]
     patients: int
-    sections: dict[str, Any]
+    sections: dict[str, object]  # of its study file, but for `data`
 
 
 DEMOS = {
@@ -49,6 +52,10 @@ DEMOS = {
         },
     ),
 }
+
+
+def run_demo(name: str, folder: Path, observer: Observer, workers: int | None) -> Report:
+    return run_study(load_study(write_demo(name, folder)), folder / "run", observer, workers, address=None)
 
 
 def write_demo(name: str, folder: Path) -> Path:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,17 @@ from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
 from orchestrator.commands.report import report_run
-from orchestrator.commands.session import Provenance, Session
 from orchestrator.evaluation.statistics.decision import fit_decision
+from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
 from orchestrator.report.pages.model_card import model_card
+from orchestrator.search.earlier_candidates import with_earlier_candidates
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import plan_search
 from orchestrator.storage.decision import Decision
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.storage.run_state import RunState
+from orchestrator.storage.run_state import Provenance, RunState
 from orchestrator.storage.saved_model import SavedModel, SummaryRow, require_empty
 from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
 from orchestrator.study.faults import unknown
@@ -128,15 +129,16 @@ def _final_fit(
     only = Method(_recipe_as_it_ran(folder.path, state, method), state.study.methods[method].settings)
     study = build_study({**state.study.model_dump(mode="json"), "methods": {method: only}, "baseline": method})
     plan = plan_search(study, FoldPlan(cohort.samples, study, repeat=0), method, 1.0, outer=None)
-    session = Session(study, folder, cohort, [plan], observer, Provenance.of(state))
-    schedule = session.fit(session.replay(), workers, address)
-    session.require_complete(schedule)
+    plans = with_earlier_candidates([plan], study, folder.path, state)
+    runner = SearchRunner(study, folder, cohort, plans, observer, Provenance.of(state))
+    schedule = runner.fit(runner.replay(), workers, address)
+    runner.require_complete(schedule)
     [search], maker = schedule.searches, schedule.maker
     assert search.refit and search.winner
     _, rows, probabilities = zip(*search.inner_predictions(search.winner), strict=True)
     decision = fit_decision(maker.labels[np.concatenate(rows)], np.concatenate(probabilities), maker.positive)
     fit = search.refit
-    return _Trained(fit.key, fit.request.settings, plan.refit.train, decision, session.provenance.versions)
+    return _Trained(fit.key, fit.request.settings, plan.refit.train, decision, runner.provenance.versions)
 
 
 def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: int) -> _Trained:
@@ -178,5 +180,5 @@ def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
 
 def _part(cohort: Cohort, rows: np.ndarray) -> Cohort:
     hashes = ("pixel_hashes", "scan_hashes", "signatures")
-    part = {name: [getattr(cohort, name)[row] for row in rows] for name in hashes}
+    part: dict[str, Any] = {name: [getattr(cohort, name)[row] for row in rows] for name in hashes}
     return dataclasses.replace(cohort, **part)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import secrets
+import sys
 import time
 from dataclasses import replace
 from ipaddress import IPv4Address
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from data_prep.errors import InputError
 from orchestrator.errors import StudyFailed
-from orchestrator.execution.heads import SILENCE_SECONDS, Heads, Notice
+from orchestrator.execution.head_election import SILENCE_SECONDS, Heads, Notice
 from orchestrator.execution.node import address_towards, child_process, cluster_environment, own_addresses, ray_node
 from orchestrator.execution.start import offered_cpus, refuse_windows
 from orchestrator.hashing import digest
@@ -21,6 +22,12 @@ from orchestrator.storage.run_folder import RunFolder
 LOOK_SECONDS = 1.0
 STARTS_PER_HEAD = 3
 FAILURES = (1, 2)  # the exit statuses of a run that would fail again in the next job
+
+
+def join_study(study_file: Path, out: Path, network: str | None, observer: Observer) -> int:
+    """Return this job's exit status."""
+    run_command = [sys.executable, "-P", "-m", "nestfold", "run", f"--out={out}", str(study_file.absolute())]
+    return Job(study_file, out, run_command, network, observer).work()
 
 
 class Job:

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from data_prep.cohort.export import export_samples
 from data_prep.cohort.prepared import INDEX_FILE, Cohort
-from orchestrator.commands.run_writer import RunWriter, data_hash
-from orchestrator.commands.session import Provenance, Session
-from orchestrator.commands.study_plan import StudyPlan
+from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
+from orchestrator.report.output import Output
+from orchestrator.search.earlier_candidates import with_earlier_candidates
+from orchestrator.search.run_writer import RunWriter, data_hash
 from orchestrator.search.schedule import Schedule
+from orchestrator.search.study_plan import StudyPlan
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.storage.run_state import RunState
+from orchestrator.storage.run_state import Provenance, RunState
 from orchestrator.storage.versioned_json import DamagedFile
 from orchestrator.study.schema import Study
 
@@ -21,7 +23,7 @@ from orchestrator.study.schema import Study
 @dataclass(frozen=True)
 class PreparedRun:
     cohort: Cohort
-    session: Session
+    runner: SearchRunner
     replayed: Schedule | None  # the searches, as far as earlier fits take them
     writer: RunWriter
 
@@ -44,9 +46,13 @@ def prepared_run(study: Study, out: Path, observer: Observer, workers: int | Non
         try:
             cohort = plan.prepare(folder.prepared, observer, workers)
             plan.check_recipes(cohort)
-            session = Session(study, folder, cohort, plan.searches, observer, Provenance.of(earlier))
-            writer = RunWriter(folder.path, plan, cohort, session.study, session.provenance, earlier)
-            replayed = session.replay()
+            searches = plan.searches
+            if earlier and earlier.data_hash == data_hash(cohort):
+                searches = with_earlier_candidates(searches, study, folder.path, earlier)
+            runner = SearchRunner(study, folder, cohort, searches, observer, Provenance.of(earlier))
+            clear_report = Output(folder.path).clear
+            writer = RunWriter(folder.path, plan, cohort, runner.study, runner.provenance, earlier, clear_report)
+            replayed = runner.replay()
         except BaseException:
             # Where the samples have been replaced, the results beside them must not pass for theirs.
             whole = (folder.prepared / INDEX_FILE).exists()
@@ -56,7 +62,7 @@ def prepared_run(study: Study, out: Path, observer: Observer, workers: int | Non
         writer.save(replayed, None)
         for finding in writer.findings:
             observer.tell(f"Audit: {finding.summary} `nestfold check` gives the details.")
-        yield PreparedRun(cohort, session, replayed, writer)
+        yield PreparedRun(cohort, runner, replayed, writer)
 
 
 def _earlier_state(folder: RunFolder, observer: Observer) -> RunState | None:

@@ -11,9 +11,9 @@ from orchestrator.study.schema import Study
 def run_study(study: Study, out: Path, observer: Observer, workers: int | None, address: str | None) -> Report:
     """Run or resume. An incomplete study raises, and still gets a report, marked as such, of what it has."""
     with prepared_run(study, out, observer, workers) as run:
-        schedule = run.session.fit(run.replayed, workers, address, run.writer.save)
+        schedule = run.runner.fit(run.replayed, workers, address, run.writer.save)
         from orchestrator.commands.report import report_run
 
         report = report_run(out.resolve())
-        run.session.require_complete(schedule)
+        run.runner.require_complete(schedule)
         return report

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.executor import Assignment, Reply
 from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.execution.workforce import Workforce
+from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.progress import Progress, duration
 from orchestrator.search.fits import Fit
 from orchestrator.search.schedule import Schedule
@@ -34,9 +34,9 @@ class _Trial:
 
 
 class Dispatcher:
-    def __init__(self, schedule: Schedule, workforce: Workforce, report: Callable[[Progress], None]) -> None:
-        self._schedule, self._workforce, self._report = schedule, workforce, report
-        self._slots, self._clock = workforce.slots, workforce.clock
+    def __init__(self, schedule: Schedule, monitor: WorkerMonitor, report: Callable[[Progress], None]) -> None:
+        self._schedule, self._monitor, self._report = schedule, monitor, report
+        self._slots, self._clock = monitor.slots, monitor.clock
         self._trials: dict[str, _Trial] = {}
         self._deaths: defaultdict[str, list[float]] = defaultdict(list)
         self._method = ""  # of the latest fit
@@ -47,13 +47,13 @@ class Dispatcher:
         return self._schedule.over
 
     def survey(self, capacity: Capacity) -> None:
-        self._workforce.see(capacity)
+        self._monitor.note_capacity(capacity)
         running = [trial for trial in self._trials.values() if trial.fit and trial.started is not None]
         claim, waiting = self._next_claim(), None
         if running:
-            self._workforce.busy()
+            self._monitor.note_busy()
         else:
-            waiting = self._workforce.waiting_for(claim)
+            waiting = self._monitor.waiting_for(claim)
         slots, seconds = max(self._slots.count(claim), len(running)), self._schedule.seconds_left()
         self._report(
             Progress(
@@ -63,7 +63,7 @@ class Dispatcher:
                 nodes=len(capacity.nodes),
                 slots=slots,
                 busy_slots=len(running),
-                devices=list(self._workforce.devices),
+                devices=list(self._monitor.devices),
                 waiting=waiting,
                 overdue=[line for trial in running if (line := self._overdue(trial))],
             )
@@ -92,7 +92,7 @@ class Dispatcher:
         self._trials[trial].started = self._clock()
 
     def replied(self, trial: str, reply: Reply) -> bool:
-        self._workforce.hear(reply)
+        self._monitor.note_reply(reply)
         live, schedule = self._trials[trial], self._schedule
         if live.fit is None and not schedule.peek() and self._worth_keeping_warm(live.claim, len(self._trials) - 1):
             return True
@@ -126,7 +126,7 @@ class Dispatcher:
             self._schedule.fail(fit, f"Out of memory with a node to itself. {LESS_MEMORY}, or ask for more memory.")
 
     def _retry(self, fit: Fit, claim: Claim, cause: str) -> None:
-        deaths, losses = self._deaths[fit.key], self._workforce.node_losses
+        deaths, losses = self._deaths[fit.key], self._monitor.node_losses
         deaths.append(self._clock())
         # A spot instance that is taken back, or a job's time limit, says nothing about the fit.
         unexplained = [at for at in deaths if all(abs(at - loss) > NODE_LOSS_SECONDS for loss in losses)]
@@ -140,7 +140,7 @@ class Dispatcher:
     def _enlarge(self, fit: Fit, claim: Claim, *, gpu: bool) -> bool:
         if enlarged := self._slots.enlarge(fit.method, claim, gpu=gpu):
             what = "ran out of GPU memory" if gpu else "seems to have run out of memory"
-            self._workforce.tell_once(f"A fit of {fit.method} {what}: retrying with {self._slots.claim(fit.method)}.")
+            self._monitor.tell_once(f"A fit of {fit.method} {what}: retrying with {self._slots.claim(fit.method)}.")
         return enlarged
 
     def _overdue(self, trial: _Trial) -> str | None:
@@ -155,7 +155,7 @@ class Dispatcher:
         line = f"The fit of {self._schedule.name_of(trial.fit)} has run for {duration(elapsed)}, {verdict}."
         if not trial.named_overdue:
             trial.named_overdue = True
-            self._workforce.tell_once(line)
+            self._monitor.tell_once(line)
         return line
 
     def _next_claim(self) -> Claim:

@@ -49,7 +49,7 @@ class Slots:
         self._cpus: dict[str, float] = {}  # by method, where they differ from the study's
         self._gpu_shares: dict[str, float] = {}
 
-    def see(self, capacity: Capacity) -> None:
+    def note_capacity(self, capacity: Capacity) -> None:
         self.capacity = capacity
         # Once on GPUs, a study waits for them: a node's loss must not hand hours of work to the head's CPUs.
         self._on_gpus = self._on_gpus or self._has_usable_gpu()

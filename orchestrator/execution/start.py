@@ -84,6 +84,8 @@ def scratch_folder() -> Iterator[Path]:
 def ray_session(address: str | None, workers: int | None, resources: "Resources") -> Iterator[Path]:
     """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only."""
     refuse_windows()
+    if address not in (None, "auto"):
+        _require_listening(str(address))
     cpus_per_fit = resources.cpus_per_fit
     with scratch_folder() as scratch:
         os.environ.update(QUIET_TUNE)
@@ -127,26 +129,32 @@ def _start_private(scratch: Path, cpus: int) -> None:
         os.environ["HOME"] = home
 
 
+def _require_listening(address: str) -> None:
+    """Ray would go on trying a wrong address for many minutes."""
+    host, _, port = address.rpartition(":")
+    if "://" in address or not port.isdecimal():
+        raise InputError(f"--address {address}: give `auto` or the head's host:port, and run on a cluster node.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except (OSError, OverflowError, ValueError) as error:
+        raise InputError(f"Could not join the Ray cluster at {address}: {error}") from None
+
+
 def _join(address: str) -> None:
     import ray
 
-    if "://" in address or not (address == "auto" or address.rpartition(":")[2].isdecimal()):
-        raise InputError(f"--address {address}: give `auto` or the head's host:port, and run on a cluster node.")
     try:
-        if address != "auto":  # Ray would go on trying a wrong address for many minutes
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except (OSError, OverflowError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"Could not join the Ray cluster at {address}: {error}") from None
 
 
 def _shut_down(ray: Any) -> None:
-    impatient = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     ours = psutil.Process().children(recursive=True)
     ray.shutdown()
     # Ray's agents would linger for a minute.
     for process in ours:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    signal.signal(signal.SIGINT, impatient)
+    signal.signal(signal.SIGINT, previous_handler)

@@ -15,16 +15,16 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from data_prep.errors import InputError
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.cluster import Cluster
+from orchestrator.execution.data_access import DataSender
 from orchestrator.execution.executor import Assignment, Reply, Work
 from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.execution.supply import Supplier
-from orchestrator.execution.worker import FitTrial, Order, WrongVersions, probe_worker
+from orchestrator.execution.worker import FitTrial, TrialInput, WrongVersions, probe_worker
 
 SURVEY_SECONDS = 1.0
 PROBE_RETRIES = 8
 
 
-class _Over(BaseException):
+class _LeaveTune(BaseException):
     """Leaves Tune's loop at once, with any error as its cause.
 
     Tune would take an ordinary exception for a trial's failure, and its closing snapshot is slow and never read.
@@ -35,7 +35,7 @@ class TuneExecutor:
     def __init__(self, run: Path, pixels_file: Path, threads: int, scratch: Path, *, joined: bool) -> None:
         self._threads, self._scratch = threads, scratch
         self._cluster = Cluster(joined=joined)
-        self._supplier = Supplier(run, pixels_file, cluster=joined)
+        self._sender = DataSender(run, pixels_file, cluster=joined)
         self._probes: dict[Claim, list[Any]] = {}
 
     def capacity(self) -> Capacity:
@@ -51,11 +51,11 @@ class TuneExecutor:
                 runtime_env={"env_vars": DEFAULT_ENV_VARS},
             )
             # It ends a worker that has held a GPU, so there one is enough.
-            order = self.order_for(Assignment(claim))
-            self._probes[claim] = [task.remote(order) for _ in range(1 if claim.gpus else workers)]
+            given = self.input_for(Assignment(claim))
+            self._probes[claim] = [task.remote(given) for _ in range(1 if claim.gpus else workers)]
         ready, _ = ray.wait(self._probes[claim], timeout=SURVEY_SECONDS)
         try:
-            return _vetted(ray.get(ready[0])) if ready else None
+            return _unless_wrong_versions(ray.get(ready[0])) if ready else None
         except ray.exceptions.RayError as error:
             raise StudyFailed(f"No worker could be started.\n{error}") from None
 
@@ -64,7 +64,7 @@ class TuneExecutor:
         while True:
             try:
                 self._tuner(bridge).fit()
-            except _Over as over:
+            except _LeaveTune as over:
                 if over.__cause__:
                     raise over.__cause__ from None
                 return
@@ -75,11 +75,11 @@ class TuneExecutor:
                 for trial in list(bridge.live):
                     bridge.died(trial, str(error.__cause__))
 
-    def order_for(self, assignment: Assignment) -> Order:
+    def input_for(self, assignment: Assignment) -> TrialInput:
         common = (assignment.claim, self._threads, str(Path.home()))
         if fit := assignment.fit:
-            return Order(self._supplier.supply_for(fit.request), *common, fit.key, fit.request)
-        return Order(self._supplier.supply, *common, idle_seconds=assignment.idle_seconds)
+            return TrialInput(self._sender.access_for(fit.request), *common, fit.key, fit.request)
+        return TrialInput(self._sender.access, *common, idle_seconds=assignment.idle_seconds)
 
     def _tuner(self, bridge: "_Bridge") -> tune.Tuner:
         return tune.Tuner(
@@ -95,7 +95,7 @@ class TuneExecutor:
                 name=self._scratch.name,
                 storage_path=str(self._scratch / "tune"),
                 verbose=0,
-                callbacks=[_Starts(bridge)],
+                callbacks=[_StartCallback(bridge)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
@@ -109,19 +109,19 @@ class _Bridge:
         self.live: set[str] = set()
         self._next_survey = 0.0
 
-    def suggest(self, trial: str) -> dict[str, Order] | None:
+    def suggest(self, trial: str) -> dict[str, TrialInput] | None:
         if self.work.over:
-            raise _Over
+            raise _LeaveTune
         if time.monotonic() >= self._next_survey:
             self._next_survey = time.monotonic() + SURVEY_SECONDS
             self.work.survey(self._executor.capacity())
         if assignment := self.work.assign(trial):
             self.live.add(trial)
-            return {"order": self._executor.order_for(assignment)}
+            return {"input": self._executor.input_for(assignment)}
         return None
 
     def replied(self, trial: str, reply: Reply | WrongVersions) -> bool:
-        if not (repeats := self.work.replied(trial, _vetted(reply))):
+        if not (repeats := self.work.replied(trial, _unless_wrong_versions(reply))):
             self.live.discard(trial)
         return repeats
 
@@ -130,7 +130,7 @@ class _Bridge:
         self.work.died(trial, cause)
 
 
-def _vetted(reply: Reply | WrongVersions) -> Reply:
+def _unless_wrong_versions(reply: Reply | WrongVersions) -> Reply:
     if isinstance(reply, WrongVersions):
         raise InputError(reply.message)
     return reply
@@ -147,35 +147,35 @@ class _Adapter:
 
 
 @contextmanager
-def _past_tune() -> Iterator[None]:
+def _errors_leave_tune() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _Over from error
+        raise _LeaveTune from error
 
 
 class _Searcher(_Adapter, tune.search.Searcher):
-    @_past_tune()
-    def suggest(self, trial_id: str) -> dict[str, Order] | None:
+    @_errors_leave_tune()
+    def suggest(self, trial_id: str) -> dict[str, TrialInput] | None:
         return self._bridge.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
 
 
-class _Starts(_Adapter, tune.Callback):
-    @_past_tune()
+class _StartCallback(_Adapter, tune.Callback):
+    @_errors_leave_tune()
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._bridge.work.started(trial.trial_id)
 
 
 class _Scheduler(_Adapter, FIFOScheduler):
-    @_past_tune()
+    @_errors_leave_tune()
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         repeats = self._bridge.replied(trial.trial_id, result["reply"])
         return str(TrialScheduler.CONTINUE if repeats else TrialScheduler.STOP)
 
-    @_past_tune()
+    @_errors_leave_tune()
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         self._bridge.died(trial.trial_id, str(trial.get_error()))
 

@@ -11,18 +11,18 @@ import numpy as np
 import ray
 from ray import tune
 
+from orchestrator.execution.data_access import DataAccess
 from orchestrator.execution.executor import Outcome, Reply
 from orchestrator.execution.slots import Claim
-from orchestrator.execution.supply import Supply
 from orchestrator.execution.versions import mismatch
 from trainables.contract.request import Diverged, FitRequest
 
 
 @dataclass(frozen=True, repr=False)
-class Order:
+class TrialInput:
     """An assignment, with all that a worker needs for it."""
 
-    supply: Supply
+    access: DataAccess
     claim: Claim
     threads: int
     home: str
@@ -30,7 +30,7 @@ class Order:
     request: FitRequest | None = None  # none: idle
     idle_seconds: float = 0.0
 
-    def __deepcopy__(self, memo: Any) -> "Order":
+    def __deepcopy__(self, memo: Any) -> "TrialInput":
         # Tune copies a trial's config several times, and keeps every copy.
         return self
 
@@ -40,36 +40,36 @@ class WrongVersions:
     message: str
 
 
-def probe_worker(order: Order) -> Reply | WrongVersions:
-    return _set_up(order) or _reply()
+def probe_worker(given: TrialInput) -> Reply | WrongVersions:
+    return _set_up(given) or _reply()
 
 
 class FitTrial(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        claim = config["order"].claim
+        claim = config["input"].claim
         return tune.PlacementGroupFactory([{"CPU": claim.cpus, "GPU": claim.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
         self.reset_config(config)
         self._pixels: np.ndarray | None = None
-        self._refusal = _set_up(self._order)
+        self._refusal = _set_up(self._input)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        # Left in the config, the order would travel back with every result.
-        self._order: Order = self.config.pop("order")
+        # Left in the config, the input would travel back with every result.
+        self._input: TrialInput = self.config.pop("input")
         return True
 
     def step(self) -> dict[str, Reply | WrongVersions]:
         if self._refusal:
             return {"reply": self._refusal}
-        if self._order.request is None:
-            time.sleep(self._order.idle_seconds)
+        if self._input.request is None:
+            time.sleep(self._input.idle_seconds)
             return {"reply": _reply()}
         from trainables.devices import hardware
 
         with hardware.determinism_warnings() as warnings:
-            outcome, message = self._fit(self._order.request)
+            outcome, message = self._fit(self._input.request)
         return {"reply": _reply(outcome, message, tuple(warnings))}
 
     def _fit(self, request: FitRequest) -> tuple[Outcome, str]:
@@ -77,10 +77,10 @@ class FitTrial(tune.Trainable):
         from trainables.devices import hardware
         from trainables.training.fit import run_fit
 
-        supply = self._order.supply
-        store, local = supply.store(), supply.localised(request)
+        access = self._input.access
+        store, local = access.store(), access.localised(request)
         if self._pixels is None:
-            self._pixels = supply.pixels()
+            self._pixels = access.pixels()
         started = time.perf_counter()
         try:
             result = run_fit(local, self._pixels, store)
@@ -93,20 +93,20 @@ class FitTrial(tune.Trainable):
                 return "out_of_memory", str(error)
             return "error", traceback.format_exc().replace(_file_of(local), _file_of(request))
         try:
-            store.keep(self._order.key, result, time.perf_counter() - started)
+            store.keep(self._input.key, result, time.perf_counter() - started)
         except OSError as error:
             return "cannot_write", error.strerror or str(error)
         return "kept", ""
 
 
-def _set_up(order: Order) -> WrongVersions | None:
-    if message := mismatch(order.supply.versions, ray.util.get_node_ip_address()):
+def _set_up(given: TrialInput) -> WrongVersions | None:
+    if message := mismatch(given.access.versions, ray.util.get_node_ip_address()):
         return WrongVersions(message)
-    if order.supply.remote_store is None:
-        os.environ["HOME"] = order.home  # a private Ray starts in a scratch home
+    if given.access.remote_store is None:
+        os.environ["HOME"] = given.home  # a private Ray starts in a scratch home
     from trainables.devices import hardware
 
-    hardware.set_up(order.threads, order.claim.gpus)
+    hardware.set_up(given.threads, given.claim.gpus)
     return None
 
 

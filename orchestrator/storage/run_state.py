@@ -1,5 +1,6 @@
 """run.json: what ran in a run folder, and how far it got. docs/run-folder.md describes each key."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -49,3 +50,16 @@ class RunState(BaseModel, frozen=True):
 
     def write(self, run: Path) -> None:
         write_versioned(run / STATE_FILE, FORMAT_VERSION, self.model_dump(mode="json"))
+
+
+@dataclass
+class Provenance:
+    """What a run folder's fits have run with. A resumed run may have used several devices or versions."""
+
+    device: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    found_precision: Precision | None = None  # a run keeps the one that it began with, as every key holds it
+
+    @classmethod
+    def of(cls, state: RunState | None) -> Self:
+        return cls(state.device, state.versions, state.found_precision) if state else cls()

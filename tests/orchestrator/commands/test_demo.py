@@ -2,7 +2,7 @@ import pytest
 
 from data_prep.errors import InputError
 from orchestrator.commands.demo import write_demo
-from orchestrator.commands.study_plan import StudyPlan
+from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import load_study
 
 

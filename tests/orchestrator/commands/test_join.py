@@ -16,8 +16,8 @@ from data_prep.errors import InputError
 from orchestrator.commands import join as joining
 from orchestrator.commands.join import Job
 from orchestrator.errors import StudyFailed
-from orchestrator.execution import heads, start
-from orchestrator.execution.heads import Heads, Notice
+from orchestrator.execution import head_election, start
+from orchestrator.execution.head_election import Heads, Notice
 from orchestrator.observer import Observer
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.study.schema import Resources
@@ -89,7 +89,7 @@ def test_an_address_is_trusted_only_while_its_head_keeps_writing(run, monkeypatc
     assert [(seen.alive, seen.vacant) for seen in (watcher.look(), watcher.look())] == [(False, False)] * 2
     Heads(run).post(1, replace(LEADING, beat=1))
     assert watcher.look().alive
-    monkeypatch.setattr(heads, "SILENCE_SECONDS", 0)
+    monkeypatch.setattr(head_election, "SILENCE_SECONDS", 0)
     assert (watcher.look().alive, watcher.look().vacant) == (False, True)
 
 
@@ -101,7 +101,7 @@ def test_a_killed_head_is_replaced_after_its_silence(submit, run, monkeypatch, l
         notice.unlink()
     elif left_behind == "half a notice":
         notice.write_text(notice.read_text()[:20])
-    monkeypatch.setattr(heads, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(head_election, "SILENCE_SECONDS", 0.1)
     assert submit("8").work() == 0 and submit.turns == [2]
 
 

@@ -12,7 +12,7 @@ from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
 from orchestrator.execution.executor import Assignment, Reply
 from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.execution.workforce import Workforce
+from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.storage.records import FitStore
 from tests.orchestrator.plans import played_result, schedule_of
 from trainables.devices.description import Hardware
@@ -38,11 +38,11 @@ class Simulation:
         self.now, self.told, self.reports, self.trials, self.history = 0.0, [], [], {}, []
         self.names, self.last_used, self.asked_at = map(str, itertools.count()), {}, None
         self.seconds, self.outcome, self.each_tick = lambda fit: 2, lambda fit, claim: "kept", lambda: None
-        self.workforce = Workforce(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
+        self.monitor = WorkerMonitor(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
 
     def study(self):
-        self.workforce.learn_hardware(self, self.schedule.fits_left, self.reports.append)
-        self.work = Dispatcher(self.schedule, self.workforce, self.reports.append)
+        self.monitor.learn_hardware(self, self.schedule.fits_left, self.reports.append)
+        self.work = Dispatcher(self.schedule, self.monitor, self.reports.append)
         self.run(self.work)
         return self.schedule
 

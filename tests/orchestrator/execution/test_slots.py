@@ -14,7 +14,7 @@ def capacity(nodes, launchable=()):
 
 def slots_of(nodes, launchable=(), workers=None, **resources):
     slots = Slots(Resources(**resources), workers)
-    slots.see(capacity(nodes, launchable))
+    slots.note_capacity(capacity(nodes, launchable))
     return slots
 
 
@@ -25,7 +25,7 @@ def admitted(slots, claim):
 def test_slots_follow_the_cluster_from_no_workers_up_and_down():
     slots = slots_of([HEAD], cpus_per_fit=3)
     for nodes, expected in ((1, 2), (3, 6), (1, 2), (0, 0)):
-        slots.see(capacity([HEAD, *[CPU_NODE] * nodes]))
+        slots.note_capacity(capacity([HEAD, *[CPU_NODE] * nodes]))
         assert admitted(slots, slots.claim("m")) == expected
 
 
@@ -60,6 +60,6 @@ def test_a_share_that_the_user_set_is_not_measured_away():
 
 def test_a_lab_whose_machines_are_still_starting_is_not_refused():
     slots = Slots(Resources(gpus_per_fit=1), None)
-    slots.see(Capacity({"head": CPU_NODE}, unknown_nodes_due=True))
+    slots.note_capacity(Capacity({"head": CPU_NODE}, unknown_nodes_due=True))
     with pytest.raises(InputError, match="1 CPU and 1 GPU, which no node has"):
-        slots.see(Capacity({"head": CPU_NODE, "worker": CPU_NODE}))
+        slots.note_capacity(Capacity({"head": CPU_NODE, "worker": CPU_NODE}))

@@ -1,18 +1,16 @@
-"""Completing searches in a locked run folder: learn the hardware, make the schedule, hand it to an executor."""
+"""Completes searches in a locked run folder: learn the hardware, make the schedule, hand it to an executor."""
 
 import gc
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Self
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
 from orchestrator.execution.start import ray_session
 from orchestrator.execution.versions import versions
-from orchestrator.execution.workforce import Workforce
+from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.observer import Observer
 from orchestrator.progress import Progress
 from orchestrator.search.fits import FitMaker
@@ -21,7 +19,7 @@ from orchestrator.search.schedule import Schedule
 from orchestrator.storage.recipe_files import name_originals, with_copied_recipes
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.storage.run_state import RunState
+from orchestrator.storage.run_state import Provenance
 from orchestrator.study.recipe_settings import corners_of
 from orchestrator.study.schema import Study
 from trainables.devices.description import Precision
@@ -31,20 +29,7 @@ SAVE_SECONDS = 2.0
 SAVING_SHARE = 0.02  # of the driver's time, at most, however large the study
 
 
-@dataclass
-class Provenance:
-    """What a run folder's fits have run with. A resumed run may have used several devices or versions."""
-
-    device: str = ""
-    versions: dict[str, str] = field(default_factory=dict)
-    found_precision: Precision | None = None  # a run keeps the one that it began with, as every key holds it
-
-    @classmethod
-    def of(cls, state: RunState | None) -> Self:
-        return cls(state.device, state.versions, state.found_precision) if state else cls()
-
-
-class Session:
+class SearchRunner:
     def __init__(
         self,
         study: Study,
@@ -110,15 +95,15 @@ class Session:
 
             files = self._folder.path, self._cohort.pixels_file
             executor = TuneExecutor(*files, study.resources.cpus_per_fit, scratch, joined=address is not None)
-            workforce = Workforce(study.resources, workers, self._observer.tell)
+            monitor = WorkerMonitor(study.resources, workers, self._observer.tell)
             fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
-            hardware = workforce.learn_hardware(executor, fits, self._show)
+            hardware = monitor.learn_hardware(executor, fits, self._show)
             provenance.found_precision = provenance.found_precision or hardware.precision
             schedule = replayed or self._schedule(hardware.precision)
             next_save = 0.0
 
             def checkpoint(seconds_left: float | None) -> None:
-                provenance.device = _merged(provenance.device, *workforce.devices)
+                provenance.device = _merged(provenance.device, *monitor.devices)
                 self.store.trim_snapshots()
                 save(schedule, seconds_left)
 
@@ -130,7 +115,7 @@ class Session:
                     next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
 
             try:
-                executor.run(Dispatcher(schedule, workforce, report))
+                executor.run(Dispatcher(schedule, monitor, report))
             finally:
                 checkpoint(None)
         gc.collect()  # Tune's trials, so that the report can have their memory

@@ -1,18 +1,17 @@
 """Keeps a run folder's run.json and CSV files in step with its schedule."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from data_prep.audit.findings import audit
 from data_prep.cohort.prepared import Cohort
-from orchestrator.commands.session import Provenance
-from orchestrator.commands.study_plan import StudyPlan
 from orchestrator.hashing import digest
-from orchestrator.report.output import Output
 from orchestrator.search.folds import folds_table
 from orchestrator.search.results import result_tables
 from orchestrator.search.schedule import Schedule
-from orchestrator.storage.run_state import RunState
-from orchestrator.storage.tables import CASE, write_run_table
+from orchestrator.search.study_plan import StudyPlan
+from orchestrator.storage.run_state import Provenance, RunState
+from orchestrator.storage.tables import CASE, table_file, write_run_table
 from orchestrator.study.schema import Study
 
 
@@ -29,20 +28,27 @@ class RunWriter:
         with_copies: Study,
         provenance: Provenance,
         earlier: RunState | None,
+        clear_report: Callable[[], None],
     ) -> None:
         self._run, self._plan, self._cohort, self._provenance, self._earlier = run, plan, cohort, provenance, earlier
         self.findings, self._data_hash = audit(cohort), data_hash(cohort)
         copies = {name: method.recipe.file for name, method in with_copies.methods.items()}
         self._recipe_files = {name: str(file.relative_to(run)) for name, file in copies.items() if file}
+        self._clear_report = clear_report
         self._saved: tuple[int, int] | None = None
 
     def save(self, schedule: Schedule | None, seconds_left: float | None) -> None:
         state = self._state(schedule, seconds_left)
+        same_inputs = self._earlier is not None and state.has_inputs_of(self._earlier)
         # In this order, a folder caught halfway neither claims to be complete nor shows another study's report.
-        if not (state.complete and self._earlier and state.has_inputs_of(self._earlier)):
+        if not same_inputs and self._saved is None:
+            if self._earlier:
+                self._earlier.as_incomplete().write(self._run)
+            table_file(self._run, "search").unlink(missing_ok=True)  # or its candidates would pass for this study's
+        if not (state.complete and same_inputs):
             state.as_incomplete().write(self._run)
             if self._saved is None:
-                Output(self._run).clear()
+                self._clear_report()
         if self._saved != (counts := (state.fits_done, state.fits_failed)):
             tables = result_tables(schedule, state.classes)
             tables["folds"] = folds_table(self._cohort.samples, self._plan.folds)

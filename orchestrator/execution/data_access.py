@@ -1,7 +1,6 @@
 """How a worker gets its data and hands back its records: from the driver's disk, or through Ray from other nodes."""
 
 import dataclasses
-import hashlib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,19 +12,20 @@ from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from data_prep.files import whole_file
+from data_prep.hashing import bytes_digest
 from orchestrator.execution.versions import training_versions
 from orchestrator.storage.records import FitStore
 from trainables.contract.request import FitRequest, FitResult
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SentFile:
     name: str
     content: Any  # a reference into Ray's object store, which keeps one copy on each node
 
 
 @dataclass(frozen=True)
-class Supply:
+class DataAccess:
     """A worker's side."""
 
     driver_node: str
@@ -34,42 +34,42 @@ class Supply:
     versions: dict[str, str]
     remote_store: Any
     remote_pixels: Any
-    parcels: dict[Path, Parcel]
+    sent_files: dict[Path, SentFile]
 
     @property
-    def at_home(self) -> bool:
+    def on_driver_node(self) -> bool:
         return bool(ray.get_runtime_context().get_node_id() == self.driver_node)
 
     def pixels(self) -> np.ndarray:
-        return np.load(self.pixels_file, mmap_mode="r") if self.at_home else ray.get(self.remote_pixels)
+        return np.load(self.pixels_file, mmap_mode="r") if self.on_driver_node else ray.get(self.remote_pixels)
 
     def store(self) -> "FitStore | _RemoteStore":
-        return FitStore(self.run) if self.at_home else _RemoteStore(self.remote_store)
+        return FitStore(self.run) if self.on_driver_node else _RemoteStore(self.remote_store)
 
     def localised(self, request: FitRequest) -> FitRequest:
         """The request with its files where this node can read them."""
-        if self.at_home:
+        if self.on_driver_node:
             return request
         recipe, weights = request.recipe, request.pretrained
         return dataclasses.replace(
             request,
-            recipe=recipe.at(self._unpacked(recipe.file)) if recipe.file else recipe,
-            pretrained=weights and weights.at(self._unpacked(weights.path)),
+            recipe=recipe.at(self._local_copy(recipe.file)) if recipe.file else recipe,
+            pretrained=weights and weights.at(self._local_copy(weights.path)),
         )
 
-    def _unpacked(self, file: Path) -> Path:
-        parcel = self.parcels[file]
+    def _local_copy(self, file: Path) -> Path:
+        sent = self.sent_files[file]
         node: Any = ray._private.worker._global_node
-        path = Path(node.get_session_dir_path()) / "nestfold" / parcel.name
+        path = Path(node.get_session_dir_path()) / "nestfold" / sent.name
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.parent / "lock"):
             if not path.exists():
                 with whole_file(path) as scratch:
-                    scratch.write_bytes(ray.get(parcel.content))
+                    scratch.write_bytes(ray.get(sent.content))
         return path
 
 
-class Supplier:
+class DataSender:
     """The driver's side. It owns what is sent, so nothing is lost with a worker."""
 
     def __init__(self, run: Path, pixels_file: Path, *, cluster: bool) -> None:
@@ -77,19 +77,19 @@ class Supplier:
         store = pixels = None
         if cluster:
             here = NodeAffinitySchedulingStrategy(node, soft=False)
-            tireless = ray.remote(FitStore).options(
+            restarting_store = ray.remote(FitStore).options(
                 num_cpus=0, max_restarts=-1, max_task_retries=-1, max_concurrency=4, scheduling_strategy=here
             )
-            store = tireless.remote(run)
+            store = restarting_store.remote(run)
             pixels = ray.put(np.asarray(np.load(pixels_file, mmap_mode="r")))
-        self.supply = Supply(node, run, pixels_file, training_versions(), store, pixels, {})
-        self._parcel = cache(_parcel)
+        self.access = DataAccess(node, run, pixels_file, training_versions(), store, pixels, {})
+        self._send = cache(_send)
 
-    def supply_for(self, request: FitRequest) -> Supply:
-        if self.supply.remote_store is None:
-            return self.supply
+    def access_for(self, request: FitRequest) -> DataAccess:
+        if self.access.remote_store is None:
+            return self.access
         files = [file for file in (request.recipe.file, request.pretrained and request.pretrained.path) if file]
-        return dataclasses.replace(self.supply, parcels={file: self._parcel(file) for file in files})
+        return dataclasses.replace(self.access, sent_files={file: self._send(file) for file in files})
 
 
 class _RemoteStore:
@@ -110,6 +110,6 @@ class _RemoteStore:
         ray.get(self._actor.save.remote(name, content))
 
 
-def _parcel(file: Path) -> Parcel:
+def _send(file: Path) -> SentFile:
     content = file.read_bytes()
-    return Parcel(f"{hashlib.sha256(content).hexdigest()[:32]}/{file.name}", ray.put(content))
+    return SentFile(f"{bytes_digest(content)[:32]}/{file.name}", ray.put(content))

@@ -13,7 +13,7 @@ from trainables.devices.description import Hardware
 START_UP_SECONDS = 30  # a worker that takes longer is worth a word
 
 
-class Workforce:
+class WorkerMonitor:
     def __init__(
         self,
         resources: Resources,
@@ -31,24 +31,24 @@ class Workforce:
     def learn_hardware(self, executor: Executor, fits: int, report: Callable[[Progress], None]) -> Hardware:
         """Wait for a first worker, which on an autoscaler also starts the first node."""
         while True:
-            self.see(executor.capacity())
+            self.note_capacity(executor.capacity())
             claim = self.slots.claim()
             slots = self.slots.count(claim)
             report(Progress(nodes=len(self.slots.capacity.nodes), slots=slots, waiting=self.waiting_for(claim)))
             if reply := executor.probe(claim, min(max(slots, 1), fits)):
-                self.see(executor.capacity())
-                self.hear(reply)
+                self.note_capacity(executor.capacity())
+                self.note_reply(reply)
                 # A node that has just come may have a GPU, which a claim of CPUs alone did not look at.
                 if self.slots.claim().gpus <= claim.gpus:
                     return reply.hardware
 
-    def see(self, capacity: Capacity) -> None:
+    def note_capacity(self, capacity: Capacity) -> None:
         if self.slots.capacity.nodes.keys() - capacity.nodes.keys():
             self.node_losses.append(self.clock())
-        self.slots.see(capacity)
+        self.slots.note_capacity(capacity)
 
-    def hear(self, reply: Reply) -> None:
-        self.busy()
+    def note_reply(self, reply: Reply) -> None:
+        self.note_busy()
         hardware = reply.hardware
         if hardware.gpu_fault:
             self.slots.distrust_gpus(reply.node)
@@ -61,7 +61,7 @@ class Workforce:
             self._tell(f"Fits {'also ' * bool(self.devices)}run on {hardware.device}.")
             self.devices.append(hardware.device)
 
-    def busy(self) -> None:
+    def note_busy(self) -> None:
         self._last_busy = self._last_node = self.clock()
 
     def waiting_for(self, claim: Claim) -> str | None:

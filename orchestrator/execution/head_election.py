@@ -34,7 +34,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class HeadStatus:
     number: int  # of the latest head; 0 before the first
     notice: Notice | None
     alive: bool  # the notice has changed under our eyes, so it is not one that a killed head left behind
@@ -62,7 +62,7 @@ class Heads:
                 raise
             return None
 
-    def look(self) -> Sighting:
+    def look(self) -> HeadStatus:
         number = max(self.numbers(), default=0)
         notice = self.notice(number)
         if self._seen and self._seen[0] == number:
@@ -72,7 +72,7 @@ class Heads:
             self._seen, self._seen_since = (number, notice), time.monotonic()
         gone = notice is not None and notice.state != "leading"
         vacant = number == 0 or gone or time.monotonic() - self._seen_since > SILENCE_SECONDS
-        return Sighting(number, notice, alive=self._changed and notice is not None and not vacant, vacant=vacant)
+        return HeadStatus(number, notice, alive=self._changed and notice is not None and not vacant, vacant=vacant)
 
     def claim(self, number: int) -> bool:
         """Of all the jobs that claim a number, one gets it."""
