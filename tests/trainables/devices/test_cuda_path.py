@@ -40,6 +40,7 @@ def test_a_method_trains_predicts_and_explains_as_on_the_cpu(card, method):
 @pytest.mark.parametrize(
     ("method", "precision"), [("simclr", "float16"), ("supcon+ce", "bfloat16"), ("curriculum", "float16")]
 )
+@pytest.mark.slow
 def test_a_fit_resumes_from_its_snapshots(card, method, precision):
     assert_passes(gpu.repeats(gpu.job(method, precision, small=True, samples=10)))
     assert bool(card.calls["_amp_update_scale_"]) == (precision == "float16")

@@ -120,6 +120,7 @@ def test_a_repeat_or_a_resumed_fit_that_differs_fails(job, monkeypatch):
     assert "a repeat differs" in gpu.repeats(job)[1]
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_passes_only_with_a_cap_that_holds(card, job, monkeypatch):
     assert gpu.survives_running_out(job)[0]
     assert hardware.device().type == "cuda" and card.cap == 1
