@@ -28,7 +28,9 @@ def test_an_edit_that_keeps_size_and_date_in_a_detached_data_file_is_noticed(tmp
 
 def test_a_cache_entry_cut_short_is_made_again(tmp_path):
     first = prepared(tmp_path, crop_rows(tmp_path))
-    for length, entry in enumerate((tmp_path / ".nestfold-cache").rglob("*.npz")):
+    entries = list((tmp_path / ".nestfold-cache").rglob("*.npz"))
+    assert len(entries) == 4
+    for length, entry in enumerate(entries):
         entry.write_bytes(entry.read_bytes()[: 100 * length])
     np.testing.assert_array_equal(prepared(tmp_path, into="again").pixels, first.pixels)
 

@@ -82,6 +82,7 @@ def test_the_folder_opens_anywhere_and_holds_no_path(tmp_path):
     assert tmp_path.name not in (tmp_path / "moved/cohort.json").read_text()
 
 
+@pytest.mark.slow
 def test_memory_holds_a_few_samples_not_the_cohort(tmp_path):
     rows = [{"path": f"{n}.png", "patient": n, "label": "ab"[n % 2]} for n in range(60)]
     for number, row in enumerate(rows):

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pytest
 import SimpleITK as sitk
 
 from data_prep.cohort.prepare import prepare
@@ -9,6 +10,7 @@ from data_prep.manifest.samples import read_manifest
 from tests.data_prep.making import prepared, settings_for
 
 
+@pytest.mark.slow
 def test_a_template_that_is_a_patients_scan_is_recognised_in_another_format(tmp_path, sinuses):
     folder, section, cohort = sinuses
     sitk.WriteImage(sitk.ReadImage(folder / "template.nii.gz"), tmp_path / "h.nrrd")
@@ -17,6 +19,7 @@ def test_a_template_that_is_a_patients_scan_is_recognised_in_another_format(tmp_
     assert not template_is_a_patient(cohort)
 
 
+@pytest.mark.slow
 def test_saved_preprocessing_repeats_the_pixels_exactly(tmp_path, sinuses):
     folder, _, cohort = sinuses
     save_preprocessing(cohort, tmp_path / "model")

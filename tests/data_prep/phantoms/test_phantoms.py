@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 
 from data_prep.audit.findings import audit
 from data_prep.phantoms import write_endoscopy_cohort
 from tests.data_prep.making import prepared
 
 
+@pytest.mark.slow
 def test_the_sinus_phantoms_pass_the_audit_and_show_their_anomalies(sinuses):
     cohort = sinuses[2]
     anomalous = (cohort.samples["label"] == "anomaly").to_numpy()

@@ -15,7 +15,7 @@ def test_every_format_reserves_memory_once_and_lists_all_its_files(tmp_path, suf
         image = read_image(path, reserved.append)
         assert (image.mode, image.size) == ("RGB", (64, 48))
     else:
-        sitk.WriteImage(sitk.GetImageFromArray(voxels().T), path)
+        sitk.WriteImage(sitk.GetImageFromArray(voxels().T.astype(np.uint16)), path)
         assert read_volume(path, reserve=reserved.append).voxels.shape == voxels().shape
     assert len(reserved) == 1 and reserved[0] > 0
     assert sorted(files_of(path)) == sorted(tmp_path.iterdir())

@@ -25,6 +25,7 @@ def test_a_bead_on_the_left_is_in_the_left_crop_and_the_right_one_is_mirrored(tm
     np.testing.assert_allclose(bead, (-31, 52, -42), atol=1.5)
 
 
+@pytest.mark.slow
 def test_failures_stop_the_study_by_name_and_lead_the_qc_page(tmp_path):
     padded = TEMPLATE.voxels.copy()
     padded[:, :, :29] = 0
