@@ -49,7 +49,7 @@ def verdict_of(scored: Scored, comparisons: pd.DataFrame) -> Verdict:
     )
     if not others:
         return Verdict(best, metric, estimate, False, None, unbiased)
-    tied = abs(scores[others[0]][metric].mean - estimate.mean) < 1e-12
+    tied = bool(abs(scores[others[0]][metric].mean - estimate.mean) < 1e-12)
     tests = comparisons[(comparisons["metric"] == metric) & (comparisons["fraction"] == best.fraction)]
     return Verdict(
         best, metric, estimate, tied, _margin(tests, best.method, others[0].method, results.baseline), unbiased

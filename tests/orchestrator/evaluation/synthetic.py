@@ -136,7 +136,9 @@ def write_run(
     state |= {"classes": classes, "positive": positive_of(classes), "kind": kind, "size": 16, "own_folds": False}
     state |= {"data_hash": "ab" * 32, "precision": "float32", "device": "cpu", "versions": {"nestfold": "0.1.0"}}
     state |= {"fits_failed": 0, "seconds_left": None, "recipe_files": {}}
-    state["audit"] = [{"kind": "near", "summary": "One pair of near copies.", "details": ["PAT00001-0 PAT00002-0"]}]
+    state["audit"] = [
+        {"kind": "near_copies", "summary": "One pair of near copies.", "details": ["PAT00001-0 PAT00002-0"]}
+    ]
     (folder / "run.json").write_text(json.dumps(state))
     return folder
 

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import roc_auc_score
 
 from orchestrator.evaluation.cases import Arm
 from orchestrator.evaluation.statistics import resampling
@@ -74,7 +73,6 @@ def test_working_in_blocks_changes_nothing(monkeypatch):
     assert estimate(cases, arm, resamples=300).draws == pytest.approx(whole.draws, nan_ok=True)
 
 
-@pytest.mark.slow
 def test_the_permutation_test_agrees_with_scipys_exact_one_and_ignores_scale():
     generator = np.random.default_rng(3)
     cases, arm = cases_and_arm(generator, 2, patients=9, folds=1)
@@ -82,7 +80,12 @@ def test_the_permutation_test_agrees_with_scipys_exact_one_and_ignores_scale():
     ranks = np.concatenate([stats.rankdata(each.probabilities[:, 0]).reshape(9, 2) for each in (arm, other)])
 
     def difference(first, second):
-        return np.subtract(*(roc_auc_score(cases.labels == 0, ranks[side].ravel()) for side in (first, second)))
+        sides = (ranks[side].ravel() for side in (first, second))
+        # AUROC is half of one plus the mean sign over all pairs of a positive and a negative.
+        return (
+            np.subtract(*(np.sign(side[cases.labels == 0, None] - side[cases.labels == 1]).mean() for side in sides))
+            / 2
+        )
 
     exact = stats.permutation_test([np.arange(9), np.arange(9, 18)], difference, permutation_type="samples").pvalue
     shrunk = Arm("shrunk", 1.0, 0.5 + (arm.probabilities - 0.5) / 100)
