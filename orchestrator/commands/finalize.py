@@ -1,11 +1,10 @@
 """`finalize`: the study's search once more over all patients, and the model that it chooses."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -91,7 +90,7 @@ def finalize(
             weights_hash=bytes_digest(weights),
             estimate=_estimate(folder.path, name, state.study.label_fractions[-1]),
             versions=trained.versions,
-            fingerprints=fingerprints(_part(cohort, trained.rows)),
+            fingerprints=fingerprints(cohort, trained.rows),
         )
         card = model_card(model, state, cohort.samples.iloc[trained.rows], outer)
         model.save(out, weights, cohort, recipe.file, card)
@@ -176,9 +175,3 @@ def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
     summary = report_run(run).tables["summary"]
     rows = summary[(summary["method"] == method) & (summary["fraction"] == fraction)]
     return cast(list[SummaryRow], rows.astype(object).where(rows.notna(), None).to_dict("records"))
-
-
-def _part(cohort: Cohort, rows: np.ndarray) -> Cohort:
-    hashes = ("pixel_hashes", "scan_hashes", "signatures")
-    part: dict[str, Any] = {name: [getattr(cohort, name)[row] for row in rows] for name in hashes}
-    return dataclasses.replace(cohort, **part)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +78,7 @@ def _distribution(searched: Range) -> "BaseDistribution":
     return numbers(searched.low, searched.high, log=searched.kind == "log")
 
 
+@cache  # every outer fold and label fraction asks for the same one
 def _latin_hypercube(count: int, dimensions: int, seed: int) -> np.ndarray:
     """One point at the centre of each of `count` equal steps of every range, paired so as to cover the space evenly."""
     from scipy.stats import qmc

@@ -39,9 +39,13 @@ def kill_tree(pid):
                 process.kill()
 
 
+def can_isolate():
+    return bool(shutil.which("unshare")) and subprocess.run([*ISOLATED, "ip link set lo up"]).returncode == 0
+
+
 def isolated_network():
     """A process that holds the namespace open, and the command prefix that enters it."""
-    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "ip link set lo up"]).returncode:
+    if not can_isolate():
         pytest.skip("needs Linux user namespaces and iproute2")
     holder = subprocess.Popen([*ISOLATED, "ip link set lo up && echo && exec sleep 3600"], stdout=subprocess.PIPE)
     holder.stdout.readline()

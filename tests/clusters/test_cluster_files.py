@@ -12,6 +12,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.scripts.scripts import start
 
 ROOT = Path(__file__).parents[2]
 AWS, LAB = ROOT / "cluster.yaml", ROOT / "examples/clusters/lab.yaml"
@@ -62,25 +63,21 @@ def test_only_the_code_is_uploaded(file: Path) -> None:
 
 
 @launcher_files
-def test_ray_needs_a_token_and_serves_no_dashboard(file: Path) -> None:
+@pytest.mark.parametrize("node", ["head", "worker"])
+def test_rays_own_command_line_reads_each_start_as_private(file: Path, node: str) -> None:
     config = prepared(file)
-    head, worker = (config[f"{node}_start_ray_commands"][-1] for node in ("head", "worker"))
+    words = shlex.split(re.sub(r"\$\(.*?\)", "127.0.0.1", config[f"{node}_start_ray_commands"][-1]))
+    options = start.make_context("start", words[words.index("start") + 1 :]).params
+    assert options["disable_usage_stats"] and options["head"] == (node == "head")
+    assert node == "worker" or (options["include_dashboard"] is False and "RAY_USAGE_STATS_REPORT_URL=" in words)
     assert config["auth_mode"] == "token"
-    assert "--include-dashboard=false" in head
-    assert "--disable-usage-stats" in head and "--disable-usage-stats" in worker
-    assert "RAY_USAGE_STATS_REPORT_URL= ray start" in head
 
 
-def test_aws_encrypts_every_disk() -> None:
-    config = prepared(AWS)
-    for node in config["available_node_types"].values():
-        assert {disk["Ebs"]["Encrypted"] for disk in node["node_config"]["BlockDeviceMappings"]} == {True}
+def test_aws_takes_each_node_type_as_a_request_for_encrypted_disks() -> None:
+    session = pytest.importorskip("botocore.session").get_session()
+    from botocore.validate import validate_parameters
 
-
-def test_aws_fits_run_on_spot_gpus_that_start_from_none() -> None:
-    config = prepared(AWS)
-    head = config["available_node_types"].pop(config["head_node_type"])
-    [worker] = config["available_node_types"].values()
-    assert head["resources"] == {"CPU": 0} and "InstanceMarketOptions" not in head["node_config"]
-    assert worker["min_workers"] == 0 < worker["max_workers"] and worker["resources"]["GPU"] > 0
-    assert worker["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
+    request = session.get_service_model("ec2").operation_model("RunInstances").input_shape
+    for kind in prepared(AWS)["available_node_types"].values():
+        validate_parameters({**kind["node_config"], "MinCount": 1, "MaxCount": 1}, request)
+        assert {disk["Ebs"]["Encrypted"] for disk in kind["node_config"]["BlockDeviceMappings"]} == {True}

@@ -41,7 +41,7 @@ def saved_outer_model(run, method, out):
     before = records(run)
     command = ["finalize", str(run), "--method", method, "--outer", "0", "--out", str(out)]
     assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
-    assert before and records(run) == before, "its fits are found again"
+    assert before and records(run) == before, "nothing is trained"
     return out
 
 

@@ -9,7 +9,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.clusters.loopback_cluster import isolated_network
+from tests.clusters.loopback_cluster import can_isolate, isolated_network
 from tests.cohorts import (
     ENV,
     LINEAR_RECIPE,
@@ -55,32 +55,40 @@ def test_a_live_run_is_private_refuses_a_second_and_leaves_nothing_on_ctrl_c(tmp
     assert re.search("unfinished|incomplete", (run / "report.html").read_text(), re.IGNORECASE)
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_run_tries_no_address_but_loopback(tmp_path):
-    study, trace = linear_study(tmp_path, candidates=1), tmp_path / "trace"
-    holder, isolated = isolated_network()
-    tracing = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmmsg", "-o", trace]
-    try:
-        nestfold("run", study, "--out", tmp_path / "run", prefix=[*isolated, *tracing])
-    finally:
-        holder.kill()
-    tried = set(re.findall(r'sin6?_port=htons\((\d+)\).*?"([\d.:a-f]+)"', trace.read_text()))
-    assert tried and {address for _, address in tried} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    assert "53" not in {port for port, _ in tried}
-
-
-def test_a_broken_recipe_stops_early_and_shows_its_own_traceback_once(tmp_path):
-    broken = LINEAR_RECIPE.replace("time.sleep(nap)", "assert nap == 0, 'my own mistake'")
-    linear_study(tmp_path, broken)
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    """The folder of a study with a broken method and diverging ones, and what it said. Traced where that can be."""
+    folder = tmp_path_factory.mktemp("troubled")
+    linear_study(folder, LINEAR_RECIPE.replace("time.sleep(nap)", "assert nap == 0, 'my own mistake'"))
     methods = {
         "broken": {"recipe": "own.py:linear", "nap": 1.0, "lr": {"log": [1e-3, 1e-1]}},
         "wild": {"recipe": "own.py:linear", "epochs": 3, "lr": {"choice": [1e38, 1e-2]}},
         "hopeless": {"recipe": "own.py:linear", "epochs": 3, "lr": 1e38},
     }
-    run = tmp_path / "run"
-    said = nestfold("run", study_file(tmp_path, methods, folds={"outer": 4}), "--out", run, expect=1).stderr
+    study, prefix = study_file(folder, methods, folds={"outer": 4}), []
+    with contextlib.ExitStack() as stack:
+        if shutil.which("strace") and can_isolate():
+            holder, isolated = isolated_network()
+            stack.callback(holder.kill)
+            calls = "trace=connect,sendto,sendmmsg"
+            prefix = [*isolated, "strace", "-f", "--seccomp-bpf", "-qq", "-e", calls, "-o", folder / "trace"]
+        return folder, nestfold("run", study, "--out", folder / "run", expect=1, prefix=prefix).stderr
+
+
+def test_a_run_tries_no_address_but_loopback(troubled):
+    folder, _ = troubled
+    if not (folder / "trace").exists():
+        pytest.skip("needs strace, Linux user namespaces and iproute2")
+    tried = set(re.findall(r'sin6?_port=htons\((\d+)\).*?"([\d.:a-f]+)"', (folder / "trace").read_text()))
+    assert tried and {address for _, address in tried} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert "53" not in {port for port, _ in tried}
+
+
+def test_a_broken_recipe_stops_early_and_shows_its_own_traceback_once(troubled):
+    folder, said = troubled
+    run = folder / "run"
     assert said.count("AssertionError: my own mistake") == 1
-    assert f'File "{tmp_path / "own.py"}", line 5' in said
+    assert f'File "{folder / "own.py"}", line 5' in said
     fits = table(run, "fits")
     assert 1 <= len(fits.query("method == 'broken'")) <= 5 and set(fits.query("method == 'broken'")["status"]) == {
         "failed"
@@ -92,9 +100,9 @@ def test_a_broken_recipe_stops_early_and_shows_its_own_traceback_once(tmp_path):
     assert set(table(run, "predictions")["method"]) == {"wild"}
     assert nestfold("status", run, expect=1).stdout.startswith("incomplete")
 
-    (tmp_path / "own.py").write_text(LINEAR_RECIPE)
+    (folder / "own.py").write_text(LINEAR_RECIPE)
     before = records(run)
-    nestfold("prepare", tmp_path / "study.yaml", "--out", run)
+    nestfold("prepare", folder / "study.yaml", "--out", run)
     assert table(run, "fits").empty and records(run) == before, "an edited recipe reuses no fit, and loses none"
 
 

@@ -72,18 +72,22 @@ def test_two_workers_and_their_deaths_give_the_results_of_one_and_repeat_no_fit(
 
 
 def test_near_identical_pairs_with_random_labels_score_chance(tmp_path):
+    """As a control, some other pairs are passed off as two patients."""
     generator, rows = np.random.default_rng(0), []
-    for patient in range(100):
+    for pair, grouping in enumerate(["by patient"] * 80 + ["leaky"] * 50):
         voxels, label = generator.normal(size=(8, 8, 8)), generator.choice(["ill", "well"])
         for side in "lr":
-            save_volume(tmp_path / f"{patient}{side}.nii", voxels + 0.01 * generator.normal(size=voxels.shape))
-            rows.append({"path": f"{patient}{side}.nii", "label": label, "patient": patient})
+            save_volume(tmp_path / f"{pair}{side}.nii", voxels + 0.01 * generator.normal(size=voxels.shape))
+            patient = f"{grouping}:{pair}{side if grouping == 'leaky' else ''}"
+            rows.append({"path": f"{pair}{side}.nii", "label": label, "patient": patient})
+    pd.DataFrame(rows).to_csv(tmp_path / "manifest.csv", index=False)
     memoriser = {"ce": {**TINY_RESNET, "loss": "ce", "width": 8, "epochs": 12, "lr": 3e-3}}
-    auroc = {}
-    for grouping, cohort in {"by patient": rows, "leaky": [{**row, "patient": row["path"]} for row in rows]}.items():
-        pd.DataFrame(cohort).to_csv(tmp_path / "manifest.csv", index=False)
-        nestfold("run", study_file(tmp_path, memoriser, folds={"outer": 4}), "--out", tmp_path / grouping)
-        auroc[grouping] = pd.read_csv(tmp_path / grouping / "tables/summary.csv").set_index("metric")["mean"]["auroc"]
+    nestfold("run", study_file(tmp_path, memoriser, folds={"outer": 4}), "--out", tmp_path / "run")
+    predictions = pd.read_csv(tmp_path / "run/predictions.csv")
+    auroc = {
+        grouping: metrics.roc_auc_score(its["label"] == "ill", its["p_ill"])
+        for grouping, its in predictions.groupby(predictions["patient"].str.partition(":")[0])
+    }
     assert 0.35 < auroc["by patient"] < 0.65
     assert auroc["leaky"] > 0.75, "the network must be able to exploit a leak, or this test shows nothing"
 

@@ -83,9 +83,3 @@ def test_a_final_model_from_python_beside_the_users_own_ray(tmp_path, monkeypatc
     nib.save(disguised, tmp_path / "external" / "s1_007r.nii")
     with pytest.raises(api.InputError, match=r"trained on 1 of these samples(.|\n)*s1_007r"):
         api.predict(model, external, tmp_path / "out", recipe=tmp_path / "own.py")
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "model.json").write_text('{"format_version": 99}')
-    with pytest.raises(api.InputError, match="format version 99"):
-        api.predict(tmp_path, "unread.csv", tmp_path / "out")

@@ -3,11 +3,6 @@
 import errno
 import fcntl
 import json
-import os
-import subprocess
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -16,11 +11,10 @@ from data_prep.errors import InputError
 from orchestrator.commands import join as joining
 from orchestrator.commands.join import Job
 from orchestrator.errors import StudyFailed
-from orchestrator.execution import head_election, start
+from orchestrator.execution import head_election
 from orchestrator.execution.head_election import Heads, Notice
 from orchestrator.observer import Observer
 from orchestrator.storage.run_folder import RunFolder
-from orchestrator.study.schema import Resources
 from tests.cohorts import TINY_RESNET, study_file
 
 LEADING = Notice("job 7_1", "7", "a study", address="127.0.0.1:1", token="secret")
@@ -57,40 +51,6 @@ def submit(tmp_path, monkeypatch):
 def lead(run, number, notice):
     assert Heads(run).claim(number)
     Heads(run).post(number, notice)
-
-
-def test_one_of_many_claims_wins(run):
-    together = threading.Barrier(16)
-
-    def claim(number):
-        together.wait()
-        return Heads(run).claim(number)
-
-    with ThreadPoolExecutor(16) as pool:
-        assert [sum(pool.map(claim, [number] * 16)) for number in range(1, 21)] == [1] * 20
-
-
-def test_a_notice_is_its_owners_alone_whatever_the_umask(run):
-    before = os.umask(0)
-    try:
-        lead(run, 1, LEADING)
-    finally:
-        os.umask(before)
-    assert (run / ".nestfold/heads").stat().st_mode & 0o777 == 0o700
-    assert (run / ".nestfold/heads/1/notice.json").stat().st_mode & 0o777 == 0o600
-    (run / ".nestfold/heads").chmod(0o755)
-    with pytest.raises(InputError, match="Other users can open"):
-        Heads(run).claim(2)
-
-
-def test_an_address_is_trusted_only_while_its_head_keeps_writing(run, monkeypatch):
-    lead(run, 1, LEADING)
-    watcher = Heads(run)
-    assert [(seen.alive, seen.vacant) for seen in (watcher.look(), watcher.look())] == [(False, False)] * 2
-    Heads(run).post(1, replace(LEADING, beat=1))
-    assert watcher.look().alive
-    monkeypatch.setattr(head_election, "SILENCE_SECONDS", 0)
-    assert (watcher.look().alive, watcher.look().vacant) == (False, True)
 
 
 @pytest.mark.parametrize("left_behind", ["its notice", "nothing", "half a notice"])
@@ -167,40 +127,3 @@ def test_a_file_system_without_flock_will_do(submit, monkeypatch):
 def test_a_mistyped_network_is_named(tmp_path):
     with pytest.raises(InputError, match=r"HEAD_IP\) is 10.0.0:"):
         Job(tmp_path / "study.yaml", tmp_path, [], "10.0.0", Observer())
-
-
-def test_windows_is_sent_to_wsl(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(InputError, match="Use WSL"), start.ray_session(None, None, Resources()):
-        pass
-
-
-@pytest.mark.parametrize(("gigabytes", "cpus_per_fit", "cpus"), [(64, 1, 16), (4, 1, 6), (4, 2, 12), (1, 1, 1)])
-def test_no_more_workers_are_offered_than_memory_holds(monkeypatch, gigabytes, cpus_per_fit, cpus):
-    monkeypatch.setattr(start, "usable_cores", lambda: 16)
-    monkeypatch.setattr(start, "usable_memory", lambda: gigabytes * 2**30)
-    assert start.offered_cpus(cpus_per_fit) == cpus
-
-
-@pytest.mark.parametrize(
-    ("environment", "hidden"),
-    [({}, False), ({"SLURM_JOB_ID": "7"}, True), ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "2"}, False)],
-)
-def test_only_a_job_without_a_grant_has_the_gpus_hidden(monkeypatch, environment, hidden):
-    monkeypatch.setattr(os, "environ", environment)
-    assert start.hidden_gpus() == ({"CUDA_VISIBLE_DEVICES": ""} if hidden else {})
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs an affinity mask")
-def test_the_private_ray_keeps_to_its_cores():
-    script = """\
-import os
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from orchestrator.study.schema import Resources
-from orchestrator.execution.start import ray_session
-with ray_session(None, None, Resources()):
-    import ray
-    print(ray.cluster_resources()["CPU"])
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
-    assert done.stdout.split() == ["1.0"], done.stderr

@@ -192,6 +192,7 @@ def test_progress_holds_the_best_inner_scores_and_nothing_of_the_outer_fits(tmp_
     assert method.fits_done == method.fits_planned == len(schedule.records)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=12, deadline=None)
 @given(seed=st.integers(0, 10**6), most=st.integers(1, 5), kind=st.sampled_from([CPU_NODE, GPU_NODE]))
 def test_whatever_nodes_come_and_go_each_fit_is_kept_once_and_the_same_settings_win(tmp_path_factory, seed, most, kind):

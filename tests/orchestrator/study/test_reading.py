@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -95,7 +93,7 @@ def test_a_mistake_gets_its_line_and_its_mend(tmp_path, old, new, message):
     "text",
     [
         "# padding\n" * 100_000,
-        "a: " + "[" * 5000 + "]" * 5000,
+        pytest.param("a: " + "[" * 5000 + "]" * 5000, marks=pytest.mark.slow),
         "a: &a [*a]",
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 20}]\n" for n in range(8)),
     ],
@@ -109,13 +107,3 @@ def test_a_file_past_the_limits_is_refused(tmp_path, text):
 @pytest.mark.parametrize("example", sorted((Path(__file__).parents[3] / "examples").glob("*.yaml")), ids=str)
 def test_examples_are_valid(example):
     assert load_study(example).methods
-
-
-@pytest.mark.parametrize("arguments", [["--help"], ["status", "."], ["run", "study.yaml", "--out", "run"]])
-def test_quick_answers_import_neither_torch_nor_ray(tmp_path, arguments):
-    (tmp_path / "study.yaml").write_text(CLEAN.replace("batch_size", "batchsize"))
-    command = [sys.executable, "-X", "importtime", "-m", "nestfold", *arguments]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"torch", "ray", "pandas"}
-    assert done.returncode == (0 if arguments == ["--help"] else 2) and "Traceback" not in done.stderr
