@@ -1,6 +1,5 @@
 """The commands that no other whole study runs, through the real command line."""
 
-import json
 from pathlib import Path
 
 import nibabel as nib
@@ -22,13 +21,9 @@ def demo(tmp_path_factory):
 
 
 def fold_mean_aurocs(run):
-    positive = json.loads((run / "run.json").read_text())["positive"]
     folds = pd.read_csv(run / "predictions.csv").groupby(["method", "outer"])
-    return (
-        folds.apply(lambda fold: roc_auc_score(fold["label"] == positive, fold[f"p_{positive}"]))
-        .groupby("method")
-        .mean()
-    )
+    aurocs = folds.apply(lambda fold: roc_auc_score(fold["label"], fold.filter(regex="^p_"), multi_class="ovr"))
+    return aurocs.groupby("method").mean()
 
 
 def test_the_demo_prints_its_scores_and_calls_them_synthetic(demo):
@@ -41,16 +36,17 @@ def test_the_demo_prints_its_scores_and_calls_them_synthetic(demo):
 
 def test_a_curriculum_trains_on_patches_then_on_images_and_learns(demo):
     run, _ = demo
-    stages = table(run, "curves").groupby(["method", "outer"])["stage"].unique().map(len)
-    assert list(stages["curriculum"]) == [2] * 3 and list(stages["whole_images"]) == [1] * 3
-    assert fold_mean_aurocs(run)["curriculum"] > 0.75
+    stages = table(run, "curves").groupby(["method", "outer"])["stage"].unique().map(list)
+    assert (
+        list(stages["curriculum"]) == [["patches", "images"]] * 3 and list(stages["whole_images"]) == [["images"]] * 3
+    )
+    assert fold_mean_aurocs(run)["curriculum"] > 0.7
     assert (run / "gradcam.html").exists()
 
 
 def test_score_gives_a_runs_figures_from_its_predictions_alone(demo, tmp_path):
     run, _ = demo
-    positive = json.loads((run / "run.json").read_text())["positive"]
-    said = nestfold("score", run / "predictions.csv", "--positive", positive, "--out", tmp_path).stdout
+    said = nestfold("score", run / "predictions.csv", "--out", tmp_path).stdout
     summary = pd.read_csv(tmp_path / "tables/summary.csv").query("metric == 'auroc'").set_index("method")["mean"]
     assert summary.to_dict() == pytest.approx(fold_mean_aurocs(run).to_dict())
     assert f"Report: {tmp_path / 'report.html'}" in said

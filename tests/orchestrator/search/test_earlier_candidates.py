@@ -16,7 +16,9 @@ from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_state import RunState
 from orchestrator.study.reading import build_study
 
-RELEASED = Path(__file__).parents[2] / "formats/1/heads/run"
+RELEASED = Path(__file__).parents[2] / "formats/1/own_recipe"
+
+pytestmark = pytest.mark.slow  # the run's recipe imports torch
 
 
 @pytest.fixture
@@ -25,7 +27,9 @@ def run(tmp_path, monkeypatch):
         return np.random.default_rng(seed).random((count, dimensions))
 
     monkeypatch.setattr("orchestrator.search.candidates._latin_hypercube", another)
-    return shutil.copytree(RELEASED, tmp_path / "run")
+    state = shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True) / "run/run.json"
+    state.write_text(state.read_text().replace("/tmp/study/own_recipe", str(tmp_path)))
+    return state.parent
 
 
 def planned(run, study):
