@@ -75,8 +75,6 @@ def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:
 
 
 def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator[str]:
-    import torch
-
     from trainables.devices import hardware
 
     study, resources = plan.study, plan.study.resources
@@ -92,7 +90,7 @@ def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator
     most = min(max(1, usable_cores() // resources.cpus_per_fit), workers or 2**31)
     slots = unpacked = dict.fromkeys(costs, most)
     if here.gpu_bytes:
-        cards = torch.cuda.device_count()
+        cards = hardware.cards()
         slots, unpacked = {}, dict.fromkeys(costs, min(most, cards))
         yield f"Fits will use {cards} x {here.device}, of {here.gpu_bytes / 1e9:.1f} GB each."
         for name, cost in costs.items():

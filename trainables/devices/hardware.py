@@ -73,6 +73,10 @@ def describe() -> Hardware:
     return Hardware(_processor_name(), precision, gpu_fault=gpu_faults.why_unusable() if expected else None)
 
 
+def cards() -> int:
+    return torch.cuda.device_count()
+
+
 def usable_gpu_bytes() -> int:
     """What is free on the card, up to this process's share."""
     return min(torch.cuda.mem_get_info()[0], _allowed_gpu_bytes())
