@@ -39,7 +39,3 @@ class Method:
     def ranges(self) -> dict[str, Range]:
         """The searched settings, sorted by name, so that their order in the file decides nothing."""
         return {name: one for name in sorted(self.settings) if isinstance(one := self.settings[name], Range)}
-
-    @property
-    def fixed(self) -> dict[str, Any]:
-        return {name: one for name, one in self.settings.items() if not isinstance(one, Range)}
