@@ -6,6 +6,7 @@ from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import load_study
 
 
+@pytest.mark.slow
 def test_a_second_demo_resumes_its_own_study_and_spares_a_users(tmp_path):
     study_file = write_demo("endoscopy", tmp_path)
     assert StudyPlan.of(load_study(study_file)).searches
