@@ -9,7 +9,7 @@ import psutil
 from data_prep.allocation import spare_memory
 from data_prep.errors import InputError
 
-# A reader calls this once, between the header and the pixels, with the bytes that the scan will need. It may wait.
+# A reader calls this between the header and the pixels, with the bytes that it will need. Calls add up, and may wait.
 Reserve = Callable[[int], None]
 SHARED_PART = 0.8  # the rest is for what the estimates miss, such as memory that is freed but not yet returned
 
@@ -34,11 +34,15 @@ class MemoryBudget:
 
         def reserve(needed: int) -> None:
             nonlocal held
-            needed += working_space
+            needed += held or working_space
             # A cgroup kills with no word, so there would be no error to catch.
             if needed > self._most:
                 raise MemoryError(f"it needs about {needed / 1e9:.2f} GB, and {self._most / 1e9:.2f} GB is left")
             with self._freed:
+                # Two scans that each kept their part while asking for more would wait for ever.
+                self._taken -= held
+                held = 0
+                self._freed.notify_all()
                 self._freed.wait_for(lambda: not self._taken or self._taken + needed <= self._shared)
                 self._taken += needed
                 held = needed
