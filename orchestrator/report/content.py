@@ -32,6 +32,7 @@ class Table:
     caption: str
     shown: pd.DataFrame  # text; a cell's second line is its interval
     folded: bool = False  # closed in the page until clicked
+    finding: str = ""  # what it shows, as sentences for a paper's Results
 
     @cached_property
     def lines(self) -> list[list[str]]:
@@ -46,6 +47,7 @@ class Picture:
     caption: str  # shared by neighbours of one kind, and shown once below them
     title: str
     svg: bytes
+    subject: str = ""  # what its kind of figure is called
 
 
 @dataclass(frozen=True)

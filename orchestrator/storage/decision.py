@@ -16,11 +16,14 @@ class Decision:
     slope: float
     intercept: float | None = None
     threshold: float | None = None
+    target_sensitivity: float | None = None  # that the threshold aims at; None for Youden's threshold
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Decision":
-        return cls(**stored["calibration"], threshold=stored["threshold"])
+        target = stored.get("target_sensitivity")
+        return cls(**stored["calibration"], threshold=stored["threshold"], target_sensitivity=target)
 
     def stored(self) -> dict[str, Any]:
         intercept = {} if self.intercept is None else {"intercept": self.intercept}
-        return {"calibration": {"slope": self.slope, **intercept}, "threshold": self.threshold}
+        target = {} if self.target_sensitivity is None else {"target_sensitivity": self.target_sensitivity}
+        return {"calibration": {"slope": self.slope, **intercept}, "threshold": self.threshold, **target}

@@ -3,13 +3,17 @@
 import numpy as np
 
 from data_prep.errors import InputError
+from orchestrator.evaluation.statistics.logistic import fit_softmax, log_softmax
 from orchestrator.evaluation.statistics.metrics import operating_points
 from orchestrator.storage.decision import Decision
 
 SMALLEST_SLOPE = 0.01  # above zero, so that calibration never reverses or erases an order
 
 
-def fit_decision(labels: np.ndarray, probabilities: np.ndarray, positive: int | None) -> Decision:
+def fit_decision(
+    labels: np.ndarray, probabilities: np.ndarray, positive: int | None, target_sensitivity: float | None = None
+) -> Decision:
+    """For two classes, the threshold aims at `target_sensitivity`, or without one is Youden's."""
     classes = probabilities.shape[1]
     counts = np.bincount(labels, minlength=classes)
     if np.count_nonzero(counts) < 2:
@@ -18,13 +22,14 @@ def fit_decision(labels: np.ndarray, probabilities: np.ndarray, positive: int | 
     doubt = 1 / (counts[labels, None] + 2)
     targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
     features = _features(probabilities, positive)
-    fitted = _fit_softmax(features, targets, offset=0.0)
+    fitted = fit_softmax(features, targets, offset=0.0)
     if fitted[0] < SMALLEST_SLOPE:
-        rest = _fit_softmax(features[..., 1:], targets, offset=SMALLEST_SLOPE * features[..., 0])
+        rest = fit_softmax(features[..., 1:], targets, offset=SMALLEST_SLOPE * features[..., 0])
         fitted = np.r_[SMALLEST_SLOPE, rest]
     if positive is None:
         return Decision(float(fitted[0]))
-    return Decision(float(fitted[0]), float(fitted[1]), _youden(labels == positive, probabilities[:, positive]))
+    threshold = _threshold(labels == positive, probabilities[:, positive], target_sensitivity)
+    return Decision(float(fitted[0]), float(fitted[1]), threshold, target_sensitivity)
 
 
 def apply_decision(
@@ -33,9 +38,9 @@ def apply_decision(
     """The calibrated probabilities, and the class chosen for each sample."""
     features = _features(probabilities, positive)
     if positive is None:
-        return np.exp(_log_softmax(features @ [decision.slope])), probabilities.argmax(1)
+        return np.exp(log_softmax(features @ [decision.slope])), probabilities.argmax(1)
     assert decision.intercept is not None and decision.threshold is not None
-    calibrated = np.exp(_log_softmax(features @ [decision.slope, decision.intercept]))
+    calibrated = np.exp(log_softmax(features @ [decision.slope, decision.intercept]))
     above = probabilities[:, positive].astype(float) >= decision.threshold
     return calibrated, np.where(above, positive, 1 - positive)
 
@@ -48,29 +53,12 @@ def _features(probabilities: np.ndarray, positive: int | None) -> np.ndarray:
     return np.stack([logs, np.broadcast_to(np.arange(2) == positive, logs.shape)], axis=-1)
 
 
-def _log_softmax(logits: np.ndarray) -> np.ndarray:
-    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-
-
-def _fit_softmax(features: np.ndarray, targets: np.ndarray, offset: np.ndarray | float) -> np.ndarray:
-    """Minimise the cross-entropy by Newton's method; importing SciPy's optimisers takes longer than all these fits."""
-    parameters = np.zeros(features.shape[-1])
-    logs = _log_softmax(features @ parameters + offset)
-    for _ in range(100):
-        predicted, fit = np.exp(logs), (targets * logs).sum()
-        centred = features - np.einsum("nc,ncp->np", predicted, features)[:, None]
-        curvature = np.einsum("nc,ncp,ncq->pq", predicted, centred, centred) + 1e-9 * np.eye(len(parameters))
-        step = np.linalg.solve(curvature, np.einsum("nc,ncp->p", targets - predicted, centred))
-        if np.abs(step).max(initial=0) < 1e-6:
-            break
-        while (targets * (logs := _log_softmax(features @ (parameters + step) + offset))).sum() < fit:
-            step /= 2
-        parameters = parameters + step
-    return parameters
-
-
-def _youden(truth: np.ndarray, scores: np.ndarray) -> float:
-    """The threshold with the largest sensitivity plus specificity, halfway to the next score down."""
+def _threshold(truth: np.ndarray, scores: np.ndarray, target_sensitivity: float | None) -> float:
+    """Halfway from the best score to the next one down."""
     levels, hits, misses = operating_points(truth, scores.astype(float))
-    best = np.argmax(hits * misses[-1] - misses * hits[-1])
+    if target_sensitivity is None:
+        best = np.argmax(hits * misses[-1] - misses * hits[-1])
+    else:
+        # A new case outscores the k-th highest of n with chance k / (n + 1), so k / n would fall short of the target.
+        best = np.searchsorted(hits, min(target_sensitivity * (hits[-1] + 1) - 1e-9, hits[-1]))
     return float(levels[best : best + 2].mean())

@@ -1,6 +1,7 @@
 """Every figure of the report."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from orchestrator.evaluation.scored import Scored
 from orchestrator.report.content import Picture
@@ -14,22 +15,24 @@ from orchestrator.report.figures.readers import draw_readers
 from orchestrator.report.figures.search import draw_search
 from orchestrator.report.figures.training import draw_training
 
-# Within a section of the page, figures come in this order. Each of these draws those that apply.
-DRAWERS: list[Callable[[Gallery, Scored], None]] = [
-    draw_overview,
-    draw_roc_and_precision_recall,
-    draw_label_efficiency,
-    draw_confusion,
-    draw_calibration,
-    draw_readers,
-    draw_search,
-    draw_training,
-    draw_embeddings,
-]
+# Each draws those of its figures that apply, and has a title for their caption. A section shows them in this order.
+DRAWERS: dict[Callable[[Gallery, Scored], None], str] = {
+    draw_overview: "The methods side by side",
+    draw_roc_and_precision_recall: "ROC and precision-recall curves",
+    draw_label_efficiency: "Label efficiency",
+    draw_confusion: "Confusion matrices",
+    draw_calibration: "Calibration",
+    draw_readers: "Models and readers",
+    draw_search: "The search for settings",
+    draw_training: "Training curves",
+    draw_embeddings: "Learnt features",
+}
 
 
 def all_figures(scored: Scored) -> list[Picture]:
-    gallery = Gallery(bool(scored.results.unfinished))
-    for draw in DRAWERS if scored.results.leading_arms else []:
+    pictures: list[Picture] = []
+    for draw, subject in DRAWERS.items() if scored.results.leading_arms else []:
+        gallery = Gallery(bool(scored.results.unfinished))
         draw(gallery, scored)
-    return gallery.pictures
+        pictures += [replace(picture, subject=subject) for picture in gallery.pictures]
+    return pictures
