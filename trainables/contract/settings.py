@@ -41,6 +41,26 @@ class Settings:
         if self.symmetries == "all" and len(set(sample_shape[1:])) > 1:
             raise RecipeError(f"symmetries: all swaps axes, but the samples' edges are {sample_shape[1:]}: use flips")
 
+    def describe(self) -> list[str]:
+        """Sentences for a paper's Methods, in which `{lr}` becomes that setting's value or searched range."""
+        return ["The network and its training were defined by the authors' own code.", *self.describe_training()]
+
+    def describe_training(self) -> list[str]:
+        """What the settings that all recipes share ask for."""
+        optimiser = "AdamW with a weight decay of {weight_decay}" if self.weight_decay else "Adam"
+        sentences = {
+            f"The optimiser was {optimiser}, with a learning rate of {{lr}} ({{schedule}} schedule), "
+            "a batch size of {batch_size} and {epochs} epochs.": True,
+            "Training samples were randomly augmented.": self.augment,
+            "Training samples were randomly flipped along every axis.": self.symmetries != "none",
+            "Their axes were also randomly swapped.": self.symmetries == "all",
+            "The cross-entropy was weighted inversely to the classes' shares of the training set.": self.class_weights,
+            "Batches held each class equally.": self.balanced_batches,
+            "Predictions were averaged over flips of each test sample.": self.test_flips,
+            "Each model was an ensemble of {ensemble} such networks.": self.ensemble > 1,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
+
     def weights_source(self) -> WeightsSource:
         """What fits start from: the file that a setting called `weights` names, if there is one."""
         named = getattr(self, "weights", None)
