@@ -27,6 +27,25 @@ class ContrastiveSettings(Settings):
         if self.loss.startswith("supcon") and self.batch_size < 4:
             raise ValueError(f"loss: {self.loss} needs pairs of each class, so a batch_size of 4 or more")
 
+    def describe(self) -> list[str]:
+        stem = "Hara et al., 2018" if self.stem == "hara" else "with a stem that keeps more resolution"
+        summed = f"temperature {{temperature}}; positives summed {self.positives} the logarithm"
+        supervised = f"the supervised contrastive loss ({summed})"
+        loss = {
+            "ce": "the cross-entropy",
+            "simclr": "class-aware SimCLR (temperature {temperature}) on two augmented views of each sample",
+            "supcon": supervised,
+            "supcon+ce": f"{supervised} plus {{ce_weight}} times the cross-entropy",
+        }[self.loss]
+        sentences = {
+            f"The network was a 3D ResNet-{{depth}} of width {{width}} ({stem}), started from random weights.": True,
+            f"The loss was {loss}.": True,
+            "Batches held each class equally.": self.loss != "ce",
+            **dict.fromkeys(self.describe_training(), True),
+            "A linear classifier was then fitted on the frozen encoder.": self.loss in ("simclr", "supcon"),
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
+
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         if len(sample_shape) != 4:
             raise RecipeError("recipe: contrastive takes volumes, but the samples are images: use recipe: curriculum")
@@ -48,6 +67,21 @@ class CurriculumSettings(TimmSettings):
         super().__post_init__()
         if not self.pretrained and self.patch_epochs == 0 and self.finetune == "head":
             raise ValueError("pretrained: false with patch_epochs: 0 never trains the encoder: set finetune: all")
+
+    def describe(self) -> list[str]:
+        source = "pretrained weights in a local file" if self.weights else "timm's pretrained weights"
+        start = source if self.pretrained else "random weights"
+        patches = (
+            "All layers were first trained for {patch_epochs} epochs on patches of {patch_size} pixels, "
+            "{patches_per_image} an image, drawn around the lesion where one was marked."
+        )
+        layers = "The last layer alone was" if self.finetune == "head" else "All layers were"
+        return [
+            f"The network was timm's {{model}}, started from {start}.",
+            *([patches] if self.patch_epochs else []),
+            f"{layers}{' then' if self.patch_epochs else ''} trained on whole images, with the cross-entropy loss.",
+            *self.describe_training(),
+        ]
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         if len(sample_shape) != 3:
