@@ -45,6 +45,13 @@ def check_data(recipe: RecipeReference, settings: SettingValues, sample_shape: t
     _filled(recipe, settings).check_data(tuple(sample_shape))
 
 
+def describe(recipe: RecipeReference, settings: SettingValues) -> list[str]:
+    """A built-in recipe's words are not taken for a user's, which may share its settings and change all else."""
+    filled = _filled(recipe, settings)
+    borrowed = any(type(filled).describe is own.settings.describe for own in _BUILT_IN.values())
+    return Settings.describe(filled) if borrowed and recipe not in _BUILT_IN else filled.describe()
+
+
 def pretrained_file(recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
     """Find or fetch the weights that fits start from. None means that the settings ask for none."""
     return pretrained.find(_filled(recipe, settings).weights_source())
