@@ -26,7 +26,8 @@ class Fit:
     @property
     def work(self) -> float:
         """In proportion to its time, among one method's fits."""
-        return self.request.budget * len(self.split.train)
+        labelled = self.request.labelled
+        return self.request.budget * len(self.split.train if labelled is None else labelled)
 
     def group(self, probabilities: np.ndarray, name: str) -> np.ndarray:
         """The part of this fit's predictions that belongs to one held-out group."""
@@ -37,6 +38,7 @@ class Fit:
 @dataclass(frozen=True)
 class _SplitFacts:
     seed: int
+    labelled: np.ndarray | None
     labels: np.ndarray
     lesions: list[list[list[float]]]
     training_hash: str
@@ -86,16 +88,23 @@ class FitMaker:
             keep_model=keep,
             pretrained=pretrained,
             lineage=lineage,
+            labelled=facts.labelled,
+            trained_again=not (self.study.folds.refit or keep) and budget == 1,
         )
         return Fit(key, method, fraction, split, request)
 
     def _facts_of(self, split: Split) -> _SplitFacts:
         hashes = self.cohort.pixel_hashes
         labels, lesions = self.labels[split.train], [self.cohort.lesions[row] for row in split.train]
+        # With equal steps, a fraction takes its seed and its length from the rows that all labels give.
+        rows = np.union1d(split.train, split.withheld) if self.study.equal_steps else split.train
+        labelled = np.isin(rows, split.train) if len(rows) > len(split.train) else None
+        places = [] if labelled is None else [labelled.tolist()]
         return _SplitFacts(
-            seed=seed_from(self.study.seed, split.repeat, self.cohort.samples["sample"].iloc[split.train].tolist()),
+            seed=seed_from(self.study.seed, split.repeat, self.cohort.samples["sample"].iloc[rows].tolist()),
+            labelled=labelled,
             labels=labels,
             lesions=lesions,
-            training_hash=digest([hashes[row] for row in split.train], labels.tolist(), lesions),
+            training_hash=digest([hashes[row] for row in split.train], labels.tolist(), lesions, *places),
             held_out_hash=digest([[hashes[row] for row in rows] for rows in split.held_out.values()]),
         )

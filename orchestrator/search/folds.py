@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ class Split:
     repeat: int
     train: np.ndarray
     held_out: dict[str, np.ndarray]
+    withheld: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # rows that all labels would add to `train`
 
 
 InnerFolds = list[tuple[Split, str]]  # each with the name of the held-out group that scores it
@@ -65,19 +66,23 @@ class FoldPlan:
         elif self.settings.split:
             kept = self._kept(fraction)
             train, validation = (np.flatnonzero(kept & (self.fold == part)) for part in (2, 1))
-            folds = [(Split(self.repeat, train, {"validation": validation}), "validation")]
+            withheld = np.flatnonzero(~kept & (self.fold == 2))
+            folds = [(Split(self.repeat, train, {"validation": validation}, withheld), "validation")]
         elif self.settings.inner == "shared":
             if len(self.outer_folds) < 3:
                 raise InputError("`inner: shared` needs at least 3 outer folds, and there are 2: set `inner: 2`.")
             others = [other for other in self.outer_folds if other != outer]
             folds = [(self._without((outer, other), fraction, whole=False), str(other)) for other in others]
         else:
-            rows = self.outer_split(outer, fraction).train
+            whole = self.outer_split(outer, fraction)
+            rows = whole.train
             what = f"inner folds of outer fold {outer} at label fraction {fraction:g}"
             inner = self._draw(rows, self.settings.inner, what)
             names = [f"{outer}/{index}" for index in range(self.settings.inner)]
+            # Dealt out in turn, as their labels may decide nothing.
+            withheld = [np.delete(whole.withheld, np.s_[index :: len(names)]) for index in range(len(names))]
             folds = [
-                (Split(self.repeat, rows[inner != index], {name: rows[inner == index]}), name)
+                (Split(self.repeat, rows[inner != index], {name: rows[inner == index]}, withheld[index]), name)
                 for index, name in enumerate(names)
             ]
         for split, name in folds:
@@ -93,7 +98,8 @@ class FoldPlan:
         if key not in self._splits:
             kept = self._kept(fraction)
             held_out = {str(fold): np.flatnonzero((self.fold == fold) & (kept | whole)) for fold in key[1]}
-            self._splits[key] = Split(self.repeat, np.flatnonzero(kept & ~np.isin(self.fold, folds)), held_out)
+            rest = np.flatnonzero(~np.isin(self.fold, folds))
+            self._splits[key] = Split(self.repeat, rest[kept[rest]], held_out, rest[~kept[rest]])
         return self._splits[key]
 
     def _patients_with(self, label: str, rows: np.ndarray) -> int:
@@ -126,12 +132,12 @@ class FoldPlan:
                 break
         return fold
 
-    def _ranking(self, rows: np.ndarray, purpose: str) -> tuple[np.ndarray, int]:
+    def _ranking(self, rows: np.ndarray, purpose: str, seed: tuple[int, int] | None = None) -> tuple[np.ndarray, int]:
         """Each row's patient's rank, such that every head of the ranking holds each mix of labels in proportion."""
         labels = defaultdict(set)
         for patient, label in zip(self._patients[rows], self._labels[rows], strict=True):
             labels[patient].add(label)
-        lot = {patient: digest(*self._seed, purpose, patient) for patient in labels}
+        lot = {patient: digest(*(seed or self._seed), purpose, patient) for patient in labels}
         strata = defaultdict(list)
         for patient in sorted(labels, key=lot.__getitem__):
             strata[frozenset(labels[patient])].append(patient)
@@ -144,8 +150,12 @@ class FoldPlan:
         return np.array([rank[patient] for patient in self._patients[rows]], int), len(rank)
 
     def _single_split(self, shares: tuple[float, float, float]) -> np.ndarray:
-        rank, patients = self._ranking(np.arange(len(self._labels)), "split")
+        """Every repeat has the same test part, and validates on the next slice of the other patients."""
+        rank, patients = self._ranking(np.arange(len(self._labels)), "split", (self._seed[0], 0))
         ends = np.cumsum(shares[::-1]) / sum(shares) * patients
+        tested, validated = np.bincount(np.searchsorted(ends, np.arange(patients) + 0.5), minlength=2)[:2]
+        others = rank >= tested
+        rank[others] = tested + (rank[others] - tested - self.repeat * validated) % (patients - tested)
         return np.searchsorted(ends, rank + 0.5)
 
     def _min_fractions(self, fractions: list[float]) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -39,9 +40,13 @@ class SearchPlan:
     outer: int | None
     shared: list[SettingValues]
     adaptive: int
-    rungs: list[Rung]  # none where there is nothing to choose
+    rungs: list[Rung]  # none where there are no inner fits
     inner: InnerFolds
-    refit: Split
+    refit: Split  # of the model that is kept
+    equal_steps: bool
+
+    def epoch_size(self, split: Split) -> int:
+        return len(split.train) + self.equal_steps * len(split.withheld)
 
     @property
     def fits(self) -> int:
@@ -49,24 +54,36 @@ class SearchPlan:
 
     @property
     def work(self) -> float:
-        inner_samples = sum(len(split.train) for split, _ in self.inner)
-        return len(self.refit.train) + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
+        inner_samples = sum(self.epoch_size(split) for split, _ in self.inner)
+        return self.epoch_size(self.refit) + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
+
+
+def tested_inner_fold(outer: int, inner_folds: int) -> int:
+    """Without a refit, the place of the inner fold whose model is tested. No two outer folds test the same one."""
+    return outer % inner_folds
 
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:
     seed = seed_from(study.seed, folds.repeat)
     shared, adaptive = shared_candidates(study.methods[method].ranges, study.search.candidates, seed)
     count = len(shared) + adaptive
+    refit = folds.outer_split(outer, fraction)
+    inner: InnerFolds = []
+    # A threshold and a calibration need inner predictions even where there is nothing to choose.
+    if count > 1 or outer is None or not study.folds.refit:
+        inner = folds.inner_folds(outer, fraction)
+    elif study.search.validate_fixed:
+        with suppress(InputError):  # too few folds or patients: the scores do not need them, and `check` says so
+            inner = folds.inner_folds(outer, fraction)
+    if outer is not None and not study.folds.refit:
+        refit = replace(inner[tested_inner_fold(outer, len(inner))][0], held_out=refit.held_out)
     rungs = []
-    # A final model's threshold and calibration need inner predictions even where there is nothing to choose.
-    if count > 1 or outer is None:
+    if inner:
         cuts = sum(count >= HALVING_RATE**cut for cut in range(1, MAX_RUNGS)) if study.search.halving else 0
         rungs = [
             Rung(HALVING_RATE ** float(cut - cuts), math.ceil(count / HALVING_RATE**cut)) for cut in range(cuts + 1)
         ]
-    refit = folds.outer_split(outer, fraction)
-    inner = folds.inner_folds(outer, fraction) if rungs else []
-    return SearchPlan(method, fraction, folds.repeat, outer, shared, adaptive, rungs, inner, refit)
+    return SearchPlan(method, fraction, folds.repeat, outer, shared, adaptive, rungs, inner, refit, study.equal_steps)
 
 
 def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:

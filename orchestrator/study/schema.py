@@ -20,6 +20,7 @@ class FoldSettings(Section):
     inner: Literal["shared"] | int = "shared"
     repeats: int = Field(1, ge=1, le=100)
     split: tuple[Share, Share, Share] | None = None  # train, validation, test
+    refit: bool = True  # false: test a model that left its validation patients out
 
     @field_validator("inner", mode="before")
     @classmethod
@@ -35,8 +36,8 @@ class FoldSettings(Section):
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
-        if self.split and (self.outer or self.inner != "shared" or self.repeats > 1):
-            raise KeyFault("a single `split` replaces `outer`, `inner` and `repeats`: leave them out", "split")
+        if self.split and (self.outer or self.inner != "shared"):
+            raise KeyFault("a single `split` replaces `outer` and `inner`: leave them out", "split")
         return self
 
 
@@ -44,6 +45,7 @@ class SearchSettings(Section):
     candidates: int = Field(16, ge=1, le=10_000)
     metric: Literal["auroc", "auprc", "accuracy", "balanced_accuracy", "f1_weighted", "f1_macro"] = "auroc"
     halving: bool = True
+    validate_fixed: bool = True  # inner fits for a method with no range, which its threshold and calibration need
 
 
 class Resources(Section):
@@ -58,6 +60,7 @@ class Study(Section):
     folds: FoldSettings = FoldSettings()
     seed: int = Field(0, ge=0)
     label_fractions: list[Annotated[float, Field(gt=0, le=1)]] = Field([1.0], min_length=1, max_length=100)
+    equal_steps: bool = True  # false: every label fraction trains for its own epochs, from its own seed
     baseline: str = ""
     search: SearchSettings = SearchSettings()
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

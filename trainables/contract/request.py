@@ -29,6 +29,9 @@ class FitRequest:
     keep_model: bool = False  # also return weights, embeddings and Grad-CAM maps
     pretrained: WeightsFile | None = None  # what `catalogue.pretrained_file` gave
     lineage: str = ""  # hashes all that decides training, except settings and budget; names snapshots
+    # For a label fraction that trains as long as all labels would: of the rows that all labels give, which are `train`.
+    labelled: np.ndarray | None = None
+    trained_again: bool = False  # a later fit may repeat this training, so its end is worth a snapshot
 
 
 class EpochLoss(TypedDict):

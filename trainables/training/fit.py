@@ -113,6 +113,8 @@ def _check_request(request: FitRequest) -> None:
     rows, labels = len(request.train), np.asarray(request.labels)
     if rows < 2 or len(labels) != rows or len(request.lesions) not in (0, rows):
         raise ValueError(f"a fit needs 2 rows or more, each with a label: it got {rows} rows and {len(labels)} labels")
+    if request.labelled is not None and request.labelled.sum() != rows:
+        raise ValueError(f"`labelled` marks {request.labelled.sum()} rows, and the fit trains on {rows}")
     if labels.min() < 0 or labels.max() >= request.classes:
         raise ValueError(f"labels must be class numbers from 0 to {request.classes - 1}")
     if not 0 < request.budget <= 1:

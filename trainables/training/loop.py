@@ -36,10 +36,11 @@ class StageRun:
         self.network, self.stage, self._data, self._request = network, stage, data, request
         self._place = (request.seed, member, stage.name)
         # An epoch of patches visits each image several times.
-        self._pool = np.tile(np.arange(len(data)), stage.patches.per_image if stage.patches else 1)
-        self.steps_per_epoch = batches.steps_per_epoch(len(self._pool), stage.batch_size)
+        visits = stage.patches.per_image if stage.patches else 1
+        self._pool, self._labelled = np.tile(np.arange(len(data)), visits), np.tile(data.labelled, visits)
+        self.steps_per_epoch = batches.steps_per_epoch(len(self._labelled), stage.batch_size)
         self.steps = budgeted_epochs(stage, request.budget) * self.steps_per_epoch
-        self.samples_per_step = len(self._pool) / self.steps_per_epoch
+        self.samples_per_step = min(len(self._labelled) / self.steps_per_epoch, len(self._pool))
         self.step = 0
         self.losses = torch.zeros(self.steps, device=data.device)
         self._batches: dict[int, list[np.ndarray]] = {}
@@ -112,7 +113,9 @@ class StageRun:
 
     def _draw_batches(self, rng: np.random.Generator) -> list[np.ndarray]:
         if self.stage.balanced_batches:
-            return batches.balanced(self._data.labels[self._pool], self.stage.batch_size, rng)
+            return batches.balanced(self._data.labels[self._pool], self.stage.batch_size, rng, len(self._labelled))
+        if not self._labelled.all():
+            return batches.with_stand_ins(self._labelled, self.stage.batch_size, rng)
         return batches.shuffled(len(self._pool), self.stage.batch_size, rng)
 
     def _loss(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:

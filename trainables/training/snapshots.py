@@ -68,7 +68,8 @@ class SnapshotKeeper:
         continued = self._longer_fit_continues(index)
         later_stage = index + 1 < len(self._stages)
         more_to_train = later_stage or member + 1 < self._settings["ensemble"]
-        if continued or (later_stage and run.stage.independent_of) or (more_to_train and self._is_long):
+        shared = self._request.trained_again or (later_stage and run.stage.independent_of)
+        if continued or shared or (more_to_train and self._is_long):
             self._save(run, member, index, curve, with_optimiser=continued)
 
     def _longer_fit_continues(self, index: int) -> bool:

@@ -24,6 +24,7 @@ class TrainingSet:
         self._lesions = request.lesions
         self.device = hardware.device()
         self.labels = np.asarray(request.labels, dtype=np.int64)
+        self.labelled = np.ones(len(self), bool) if request.labelled is None else request.labelled
         self.sample_shape = pixels.shape[1:]
         counts = np.bincount(self.labels, minlength=request.classes)
         weights = np.where(counts > 0, len(self) / np.count_nonzero(counts) / np.maximum(counts, 1), 0)
