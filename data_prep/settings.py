@@ -62,6 +62,7 @@ class DataSettings(Section):
     min_match: float = Field(default=0.35, ge=0, le=1)  # below this correlation, a registration has failed
     min_coverage: float = Field(default=0.5, gt=0, le=1)  # the share of a crop that must lie inside its scan
     exclude: list[str] = []
+    near_copies: Literal["group", "ignore"] = "group"
     cache: UserPath = Path(".nestfold-cache")
 
     @model_validator(mode="after")

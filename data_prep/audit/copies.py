@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,28 @@ NEAR_COPY = 0.1  # the share of a signature's bits that may differ. Unrelated pi
 NEAR_CORRELATION = 0.92
 
 
-def equal_pairs(hashes: Sequence[str]) -> list[tuple[int, int]]:
+class Pair(NamedTuple):
+    """Two rows of a cohort."""
+
+    first: int
+    second: int
+    agreement: float = 1.0
+    same_place: bool = True  # false where their scans are copies, but the samples may be different parts of them
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        return self.first, self.second
+
+
+def equal_pairs(hashes: Sequence[str]) -> list[Pair]:
     """Each row with the first one that it repeats."""
     rows = defaultdict(list)
     for row, digest in enumerate(hashes):
         rows[digest].append(row)
-    return [(first, later) for first, *others in rows.values() for later in others]
+    return [Pair(first, later) for first, *others in rows.values() for later in others]
 
 
-def near_pairs(cohort: Cohort, patients: Sequence[str]) -> list[tuple[int, int]]:
+def near_pairs(cohort: Cohort, patients: Sequence[str]) -> list[Pair]:
     """Each sample with its closest match under another patient, where that is close."""
     signs, pixels = signs_of(cohort.signatures), cohort.pixels
     groups, pairs = np.unique(patients, return_inverse=True)[1], set()
@@ -30,7 +44,7 @@ def near_pairs(cohort: Cohort, patients: Sequence[str]) -> list[tuple[int, int]]
         others, distances = closest(turn.of_signs(signs), signs, groups)
         for row in np.flatnonzero(distances <= NEAR_COPY).tolist():
             if _correlation(turn.of_pixels(pixels[row]), pixels[other := int(others[row])]) >= NEAR_CORRELATION:
-                pairs.add((min(row, other), max(row, other)))
+                pairs.add(Pair(min(row, other), max(row, other)))
     return sorted(pairs)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.allocation import usable_cores
-from data_prep.audit.findings import audit
 from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
 from orchestrator.observer import Observer
@@ -45,15 +44,17 @@ def check_study(study: Study, observer: Observer, workers: int | None) -> Iterat
     with tempfile.TemporaryDirectory(prefix="nestfold-check-") as scratch:
         # A folder that outlives the command, where a failure points to its QC page.
         cohort = plan.prepare(study.data.cache / "check" if study.data.regions else Path(scratch), observer, workers)
+        plan = plan.audited(cohort)
         plan.check_recipes(cohort)
         yield from _described(plan, cohort)
-        findings = audit(cohort)
+        findings = plan.audit.findings
         yield f"Audit: {len(findings) or 'no'} finding(s)."
         for finding in findings:
             yield f"  {finding.summary}"
             yield from (f"    {line}" for line in finding.details[:DETAILS_SHOWN])
             if len(finding.details) > DETAILS_SHOWN:
                 yield f"    and {len(finding.details) - DETAILS_SHOWN} more, which `prepare` lists in run.json"
+            yield from (f"    {line}" for line in finding.advice.splitlines())
         yield from _estimated(plan, cohort, workers)
 
 
@@ -64,7 +65,7 @@ def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:
     for outer in folds.outer_folds:
         test = samples[folds.fold == outer]
         counts = ", ".join(f"{count} {label}" for label, count in sorted(Counter(test["label"]).items()))
-        yield f"  outer fold {outer} holds out {test['patient'].nunique()} patients: {counts}"
+        yield f"  outer fold {folds.name_of(outer)} holds out {test['patient'].nunique()} patients: {counts}"
     fractions = ", ".join(f"{fraction:.0%}" for fraction in study.label_fractions)
     yield f"Label fractions {fractions}; {study.folds.repeats} repeat(s)."
     for name, method in study.methods.items():

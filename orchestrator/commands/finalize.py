@@ -127,7 +127,8 @@ def _final_fit(
 ) -> _Trained:
     only = Method(_recipe_as_it_ran(folder.path, state, method), state.study.methods[method].settings)
     study = build_study({**state.study.model_dump(mode="json"), "methods": {method: only}, "baseline": method})
-    plan = plan_search(study, FoldPlan(cohort.samples, study, repeat=0), method, 1.0, outer=None)
+    units = read_run_table(folder.path, "folds", state.classes).query("repeat == 0")["unit"].tolist()
+    plan = plan_search(study, FoldPlan(cohort.samples, study, 0, units), method, 1.0, outer=None)
     plans = with_earlier_candidates([plan], study, folder.path, state)
     runner = SearchRunner(study, folder, cohort, plans, observer, Provenance.of(state))
     schedule = runner.fit(runner.replay(), workers, address)

@@ -97,7 +97,7 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> list[str]:
             f"{trained}, so they cannot validate it:\n{listing(seen)}\n"
             "Remove their rows, or remove the label column to predict without a validation."
         )
-    notes = [finding.summary for finding in audit(cohort)]
+    notes = [finding.summary for finding in audit(cohort).findings]
     if "patient" not in cohort.samples:
         notes.append("The manifest names no patients, so each file counts as one, and intervals may be too narrow.")
     return notes

@@ -45,6 +45,7 @@ def prepared_run(study: Study, out: Path, observer: Observer, workers: int | Non
         earlier = _earlier_state(folder, observer)
         try:
             cohort = plan.prepare(folder.prepared, observer, workers)
+            plan = plan.audited(cohort)
             plan.check_recipes(cohort)
             searches = plan.searches
             if earlier and earlier.data_hash == data_hash(cohort):

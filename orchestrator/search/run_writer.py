@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from data_prep.audit.findings import audit
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest
 from orchestrator.search.folds import folds_table
@@ -31,7 +30,7 @@ class RunWriter:
         clear_report: Callable[[], None],
     ) -> None:
         self._run, self._plan, self._cohort, self._provenance, self._earlier = run, plan, cohort, provenance, earlier
-        self.findings, self._data_hash = audit(cohort), data_hash(cohort)
+        self.findings, self._data_hash = plan.audit.findings, data_hash(cohort)
         copies = {name: method.recipe.file for name, method in with_copies.methods.items()}
         self._recipe_files = {name: str(file.relative_to(run)) for name, file in copies.items() if file}
         self._clear_report = clear_report

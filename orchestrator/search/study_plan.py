@@ -1,8 +1,9 @@
-"""A study set against its manifest: all that can be checked and planned before any pixel is read."""
+"""A study set against its manifest: checked before any pixel is read, and planned once the audit has seen them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from data_prep.audit.findings import Audit, audit
 from data_prep.cohort.prepare import prepare
 from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
@@ -23,9 +24,11 @@ class StudyPlan:
     manifest: Manifest
     folds: list[FoldPlan]
     searches: list[SearchPlan]
+    _audit: Audit | None = None
 
     @classmethod
     def of(cls, study: Study) -> "StudyPlan":
+        """Its folds are by patient alone, and serve only to refuse an impossible plan quickly. See `audited`."""
         manifest = read_manifest(study.data)
         check_subgroups(study.report.subgroups, list(manifest.samples.columns))
         if study.report.readers:
@@ -37,6 +40,19 @@ class StudyPlan:
 
     def prepare(self, folder: Path, observer: Observer, workers: int | None = None) -> Cohort:
         return prepare(self.manifest, self.study.data, folder, workers=workers, progress=observer.preparing)
+
+    def audited(self, cohort: Cohort) -> "StudyPlan":
+        """The plan to run, in which patients joined by near copies are one."""
+        found = audit(cohort, self.study.data.near_copies)
+        if found.units == cohort.samples["patient"].tolist():
+            return replace(self, _audit=found)
+        folds = plan_folds(cohort.samples, self.study, found.units)
+        return replace(self, folds=folds, searches=plan_searches(self.study, folds), _audit=found)
+
+    @property
+    def audit(self) -> Audit:
+        assert self._audit, "only an audited plan may be run"
+        return self._audit
 
     def check_recipes(self, cohort: Cohort) -> None:
         shape = cohort.pixels.shape[1:]

@@ -16,7 +16,7 @@ SEARCH = ["method", "fraction", "repeat", "outer"]  # these name one search
 CASE = ["sample", "patient", "label"]
 PROBABILITIES = "p_<class>"  # stands for one column a class
 COLUMNS: dict[TableName, list[str]] = {
-    "folds": [*CASE, "outer", "min_fraction", "part", "repeat"],
+    "folds": [*CASE, "outer", "min_fraction", "part", "repeat", "unit", "fold"],
     "predictions": [*SEARCH, *CASE, PROBABILITIES],
     "inner_predictions": [*SEARCH, *CASE, PROBABILITIES, "inner"],
     "search": [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings"],
@@ -24,8 +24,10 @@ COLUMNS: dict[TableName, list[str]] = {
     "fits": [*SEARCH[:3], "held_out", "budget", "settings", "seconds", "status", "finished", "role", "key"],
     "curves": [*SEARCH, "stage", "epoch", "loss"],
 }
-OPTIONAL = ("repeat", "part")  # written only with several repeats, and only with a single split
-TEXT = ("method", *CASE, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
+# Written only with several repeats, only with a single split, only with own folds, and only since format 2.
+OPTIONAL = ("repeat", "part", "fold", "unit")
+IDS = (*CASE, "unit", "fold")
+TEXT = ("method", *IDS, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
 EXACT = ("fraction", "min_fraction")  # compared with the study's own numbers, so parsed to the last bit
 
 
@@ -57,7 +59,7 @@ def read_as_written(file: Path) -> "pd.DataFrame":
 
 
 def read_run_table(run: Path, name: TableName, classes: Sequence[str]) -> "pd.DataFrame":
-    """Checked, and always with `repeat`. A table of results that is not there yet has no rows."""
+    """Checked, always with `repeat`, and folds with `unit`. A table of results that is not there yet has no rows."""
     import pandas as pd
 
     file, columns = table_file(run, name), columns_of(name, classes)
@@ -69,4 +71,6 @@ def read_run_table(run: Path, name: TableName, classes: Sequence[str]) -> "pd.Da
         raise InputError(f"{file} cannot be read ({error}). `nestfold run` writes it again.") from None
     if missing := [column for column in columns if column not in table and column not in OPTIONAL]:
         raise InputError(f"{file} lacks the columns {missing}. `nestfold run` writes it again.")
+    if name == "folds" and "unit" not in table:
+        table = table.assign(unit=table["patient"])
     return table if "repeat" in table else table.assign(repeat=0)
