@@ -7,7 +7,7 @@ from pathlib import Path
 from data_prep.cohort.cache import Cache, key_of
 from data_prep.errors import InputError
 from data_prep.manifest.samples import Manifest
-from data_prep.manifest.source import Source
+from data_prep.manifest.source import Source, naming
 from data_prep.readers.formats import suffix_of
 from data_prep.settings import DataSettings
 
@@ -15,14 +15,15 @@ from data_prep.settings import DataSettings
 class Keys:
     def __init__(self, manifest: Manifest, settings: DataSettings, cache: Cache) -> None:
         self._manifest, self._settings, self._cache = manifest, settings, cache
-        self._preprocessing = [manifest.kind, settings.size_for(manifest.kind), self._of_template()]
+        self._preprocessing = [self._of_settings(), self._of_template()]
 
     def of_scan(self, source: Source) -> str:
         marks = sorted(
-            key_of(mark.mask and (self._cache.digest(mark.mask), suffix_of(mark.mask)), mark.box, mark.point)
+            key_of(mark.mask and (self._digest(mark.mask, "its mask"), suffix_of(mark.mask)), mark.box, mark.point)
             for mark in source.marks
         )
-        return key_of(self._preprocessing, self._cache.digest(source.file), marks)
+        others = [self._digest(channel.file, f"its channel {channel.name}") for channel in source.other_channels]
+        return key_of(self._preprocessing, self._cache.digest(source.file), others, marks)
 
     def of_cohort(self, scan_keys: Mapping[Path, str]) -> str:
         """A file that cannot be opened is absent from `scan_keys`."""
@@ -33,6 +34,15 @@ class Keys:
             self._settings.min_match,
             self._settings.min_coverage,
         )
+
+    def _digest(self, file: Path, role: str) -> str:
+        with naming(file, role):
+            return self._cache.digest(file)
+
+    def _of_settings(self) -> str:
+        """The limits of a template's crops are applied to the cached samples, so a new limit needs no registration."""
+        limits = {"min_match", "min_coverage"} if self._settings.template and not self._settings.channels else set()
+        return self._settings.preprocessing(self._manifest.kind).model_dump_json(exclude=limits)
 
     def _of_template(self) -> str:
         settings, digests = self._settings, []

@@ -18,7 +18,7 @@ from data_prep.registration.template import Template, make_template
 from data_prep.sampling.images import sample_image
 from data_prep.sampling.samples import SampleFacts, Sampler
 from data_prep.sampling.volumes import sample_volume
-from data_prep.settings import DataSettings, Kind, Preprocessing
+from data_prep.settings import DataSettings, Kind
 
 
 class Pipeline:
@@ -26,13 +26,7 @@ class Pipeline:
         self._settings, self._cache = settings, cache
         self._bare_files: dict[str, Path] = {}  # the template and the region image, without a scanner's tags
         self.template = self._read_template()
-        self.preprocessing = Preprocessing(
-            kind=kind,
-            size=settings.size_for(kind),
-            min_match=settings.min_match if self.template else None,
-            min_coverage=settings.min_coverage if self.template else None,
-            regions=self.template.regions if self.template else None,
-        )
+        self.preprocessing = settings.preprocessing(kind, self.template.regions if self.template else None)
         self.sampler = self._choose_sampler()
 
     @property
