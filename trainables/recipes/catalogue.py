@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
 from trainables.contract.request import RecipeError, SettingValues
 from trainables.contract.settings import Settings
 from trainables.networks import pretrained
@@ -54,7 +54,11 @@ def describe(recipe: RecipeReference, settings: SettingValues) -> list[str]:
 
 def pretrained_file(recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
     """Find or fetch the weights that fits start from. None means that the settings ask for none."""
-    return pretrained.find(_filled(recipe, settings).weights_source())
+    return pretrained.find(weights_source(recipe, settings))
+
+
+def weights_source(recipe: RecipeReference, settings: SettingValues) -> WeightsSource:
+    return _filled(recipe, settings).weights_source()
 
 
 def load_recipe(recipe: RecipeReference, settings: SettingValues) -> "Recipe":

@@ -1,10 +1,9 @@
-"""Loads a user's recipe from its file, afresh whenever the content changes."""
+"""Loads a user's recipe from its file, afresh whenever that or one of its modules changes."""
 
 import functools
 import hashlib
 import inspect
 import itertools
-import sys
 import traceback
 import types
 from pathlib import Path
@@ -12,49 +11,40 @@ from typing import TYPE_CHECKING
 
 from trainables.contract.request import RecipeError
 from trainables.contract.settings import Settings
+from trainables.recipes.private_package import PrivatePackage
+from trainables.recipes.user_modules import Module, code_of, library_stamps
 
 if TYPE_CHECKING:
     from trainables.contract.recipe import Recipe
 
-MAX_FILE_BYTES = 10_000_000
-
 
 def content_hash(file: Path, name: str) -> str:
-    return _digest(_source(file), name)
+    """Of the file, the modules that it imports, and the versions of its other libraries."""
+    code = code_of(file)
+    main, *others = code.modules
+    imported = [(module.name, module.source) for module in others], library_stamps(code)
+    beside = repr(imported).encode() if any(imported) else b""
+    return hashlib.sha256(name.encode() + b":" + main.source + beside).hexdigest()[:32]
 
 
 def recipe_type(file: Path, name: str) -> "type[Recipe]":
-    return _load(file, name, _source(file))
+    return _load(code_of(file).modules, name)
 
 
 def users_traceback(error: BaseException, file: Path | None) -> str:
     """The traceback from the first frame in the user's file onward."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = list(itertools.dropwhile(lambda frame: frame.filename != str(file), frames))
+    theirs = [frame for frame in theirs if not frame.filename.endswith(("private_package.py", "_bootstrap>"))]
     return "".join([*traceback.format_list(theirs), *traceback.format_exception_only(error)]).rstrip()
 
 
-def _digest(source: bytes, name: str) -> str:
-    return hashlib.sha256(name.encode() + b":" + source).hexdigest()[:32]
-
-
-def _source(file: Path) -> bytes:
-    if not file.is_file():
-        raise RecipeError(f"there is no recipe file {file}")
-    try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise RecipeError(f"the recipe file {file} is over the limit of {MAX_FILE_BYTES:,} bytes")
-        return file.read_bytes()
-    except OSError as error:
-        raise RecipeError(f"cannot read the recipe file {file}: {error.strerror}") from error
-
-
 @functools.lru_cache(maxsize=64)
-def _load(file: Path, name: str, source: bytes) -> "type[Recipe]":
+def _load(modules: tuple[Module, ...], name: str) -> "type[Recipe]":
     from trainables.contract.recipe import Recipe
     from trainables.recipes.function_recipe import recipe_from_function
 
-    module = _run(file, name, source)
+    file, module = modules[0].file, _run(modules)
     if not hasattr(module, name):
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise RecipeError(f"{file} defines no {name}; it defines {', '.join(defined) or 'nothing'}")
@@ -72,14 +62,9 @@ def _load(file: Path, name: str, source: bytes) -> "type[Recipe]":
     return found
 
 
-def _run(file: Path, name: str, source: bytes) -> types.ModuleType:
-    # Not importlib: its bytecode cache trusts size and modification time, and so can miss an edit.
-    module = types.ModuleType(f"nestfold_recipe_{_digest(source, name)}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module  # dataclasses and pydantic look annotations up there
+def _run(modules: tuple[Module, ...]) -> types.ModuleType:
     try:
-        exec(compile(source, str(file), "exec"), vars(module))
+        return PrivatePackage(modules).run()
     except (Exception, SystemExit) as error:
-        del sys.modules[module.__name__]
+        file = modules[0].file
         raise RecipeError(f"the recipe file {file} failed to load:\n{users_traceback(error, file)}") from error
-    return module
