@@ -89,7 +89,8 @@ def _refusal(cases: _Cases, shared: list[Pair], repeats: list[Pair]) -> str:
     )
     return (
         "The same pixels appear under two patients, so they could be both trained and tested on:\n"
-        f"{listing(list(map(cases.described, shared)))}\n{mend}: {exclusion(cases.ids[row] for row in sorted(left_out))}"
+        f"{listing(list(map(cases.described, shared)))}\n"
+        f"{mend}: {exclusion(cases.ids[row] for row in sorted(left_out))}"
     )
 
 

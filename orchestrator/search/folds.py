@@ -1,6 +1,5 @@
 """The fold plan: which patients are held out where, and whose labels each fraction uses."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,8 +9,9 @@ import pandas as pd
 
 from data_prep.errors import InputError
 from orchestrator.hashing import digest, seed_from
+from orchestrator.search.own_folds import own_folds
 from orchestrator.storage.tables import CASE
-from orchestrator.study.schema import DEFAULT_OUTER_FOLDS, FoldSettings, Study
+from orchestrator.study.schema import DEFAULT_OUTER_FOLDS, Study
 
 PARTS = ("test", "validation", "train")  # a single split's parts, by fold number
 REDRAWS = 20
@@ -31,32 +31,43 @@ InnerFolds = list[tuple[Split, str]]  # each with the name of the held-out group
 
 
 class FoldPlan:
-    """One repeat's folds. A split's rows depend on no label or pixel of the outer fold that it serves."""
+    """One repeat's folds. A split's rows depend on no label or pixel of the outer fold that it serves.
 
-    def __init__(self, samples: pd.DataFrame, study: Study, repeat: int) -> None:
+    `units` are the audit's, one a sample. Patients who share a unit are one patient throughout.
+    """
+
+    def __init__(self, samples: pd.DataFrame, study: Study, repeat: int, units: Sequence[str] | None = None) -> None:
         self.repeat = repeat
         self.settings = study.folds
         self._seed = (study.seed, repeat)
-        self._patients = samples["patient"].to_numpy(dtype=str)
+        self.units = np.array(samples["patient"] if units is None else units, str)
+        joined = (self.units != samples["patient"].to_numpy(dtype=str)).any()
+        self._counting = " Patients joined by near copies count as one." if joined else ""
+        self.names: list[str] = []  # of the user's own folds
         self._labels = samples["label"].to_numpy(dtype=str)
         self._classes = np.unique(self._labels)
         self._splits: dict[tuple[float, tuple[int, ...], bool], Split] = {}
         if "fold" in samples:
-            self.fold = _own_folds(samples, study.folds)
+            self.fold, self.names = own_folds(samples, self.units, study)
         elif study.folds.split:
             self.fold = self._single_split(study.folds.split)
         else:
-            everyone = np.arange(len(samples))
-            self.fold = self._draw(everyone, study.folds.outer or DEFAULT_OUTER_FOLDS, "outer folds")
+            everyone, count = np.arange(len(samples)), study.folds.outer or DEFAULT_OUTER_FOLDS
+            self._require_patients(everyone, count, "outer folds")
+            self.fold = self._draw(everyone, count, "outer folds")
         self.outer_folds = [0] if study.folds.split else list(range(self.fold.max() + 1))
         self.min_fraction = self._min_fractions(study.label_fractions)
+
+    def name_of(self, outer: int) -> str:
+        return repr(self.names[outer]) if self.names else str(outer)
 
     def outer_split(self, outer: int | None, fraction: float) -> Split:
         """Train on every other fold's kept patients and predict the whole fold. None holds nothing out."""
         split = self._without(() if outer is None else (outer,), fraction, whole=True)
         self._require_classes(split.train, f"the training folds at label fraction {fraction:g}")
         for name, rows in split.held_out.items():
-            self._require_classes(rows, "the test part" if self.settings.split else f"outer fold {name}")
+            where = "the test part" if self.settings.split else f"outer fold {self.name_of(int(name))}"
+            self._require_classes(rows, where)
         return split
 
     def inner_folds(self, outer: int | None, fraction: float) -> InnerFolds:
@@ -77,6 +88,7 @@ class FoldPlan:
             whole = self.outer_split(outer, fraction)
             rows = whole.train
             what = f"inner folds of outer fold {outer} at label fraction {fraction:g}"
+            self._require_patients(rows, self.settings.inner, what.replace(str(outer), self.name_of(outer), 1))
             inner = self._draw(rows, self.settings.inner, what)
             names = [f"{outer}/{index}" for index in range(self.settings.inner)]
             # Dealt out in turn, as their labels may decide nothing.
@@ -86,8 +98,9 @@ class FoldPlan:
                 for index, name in enumerate(names)
             ]
         for split, name in folds:
-            self._require_classes(split.held_out[name], f"inner fold {name} at label fraction {fraction:g}")
-            self._require_classes(split.train, f"the training part of inner fold {name} at fraction {fraction:g}")
+            shown = self.name_of(int(name)) if name.isdecimal() else name
+            self._require_classes(split.held_out[name], f"inner fold {shown} at label fraction {fraction:g}")
+            self._require_classes(split.train, f"the training part of inner fold {shown} at fraction {fraction:g}")
         return folds
 
     def _kept(self, fraction: float) -> np.ndarray:
@@ -103,30 +116,34 @@ class FoldPlan:
         return self._splits[key]
 
     def _patients_with(self, label: str, rows: np.ndarray) -> int:
-        return len(np.unique(self._patients[rows][self._labels[rows] == label]))
+        return len(np.unique(self.units[rows][self._labels[rows] == label]))
 
     def _require_classes(self, rows: np.ndarray, where: str) -> None:
         for label in np.setdiff1d(self._classes, self._labels[rows]):
+            mend = "Give that fold's rows the name of another fold, use" if self.names else "Use fewer folds or"
             in_all = self._patients_with(label, np.arange(len(self._labels)))
             raise InputError(
-                f"Class '{label}' has {in_all} patients in all and 0 in {where}, which needs at least 1. "
-                "Use fewer folds or a larger label fraction, or merge the class into another."
+                f"Class '{label}' has {in_all} patients in all and 0 in {where}, which needs at least 1."
+                f"{self._counting} {mend} a larger label fraction, or merge the class into another."
             )
+
+    def _require_patients(self, rows: np.ndarray, count: int, what: str) -> None:
+        for label in self._classes:
+            if (patients := self._patients_with(label, rows)) < count:
+                raise InputError(
+                    f"Class '{label}' has {patients} patients for the {count} {what}, and each fold needs one."
+                    f"{self._counting} Use fewer {'inner ' * bool(self.names)}folds or a larger label fraction, "
+                    "or merge the class into another."
+                )
 
     def _draw(self, rows: np.ndarray, count: int, what: str) -> np.ndarray:
         from sklearn.model_selection import StratifiedGroupKFold
 
-        for label in self._classes:
-            if (patients := self._patients_with(label, rows)) < count:
-                raise InputError(
-                    f"Class '{label}' has {patients} patients for the {count} {what}, and each fold needs one. "
-                    "Use fewer folds or a larger label fraction, or merge the class into another."
-                )
         labels, fold = self._labels[rows], np.empty(len(rows), int)
         # The splitter is greedy, and can leave a fold without a rare class although there are patients enough.
         for attempt in range(REDRAWS):
             splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed_from(*self._seed, what, attempt))
-            for index, (_, held_out) in enumerate(splitter.split(rows, labels, self._patients[rows])):
+            for index, (_, held_out) in enumerate(splitter.split(rows, labels, self.units[rows])):
                 fold[held_out] = index
             if len(set(zip(fold, labels, strict=True))) == count * len(self._classes):
                 break
@@ -135,7 +152,7 @@ class FoldPlan:
     def _ranking(self, rows: np.ndarray, purpose: str, seed: tuple[int, int] | None = None) -> tuple[np.ndarray, int]:
         """Each row's patient's rank, such that every head of the ranking holds each mix of labels in proportion."""
         labels = defaultdict(set)
-        for patient, label in zip(self._patients[rows], self._labels[rows], strict=True):
+        for patient, label in zip(self.units[rows], self._labels[rows], strict=True):
             labels[patient].add(label)
         lot = {patient: digest(*(seed or self._seed), purpose, patient) for patient in labels}
         strata = defaultdict(list)
@@ -147,7 +164,7 @@ class FoldPlan:
             for index, patient in enumerate(stratum)
         )
         rank = {patient: index for index, (_, _, patient) in enumerate(spread)}
-        return np.array([rank[patient] for patient in self._patients[rows]], int), len(rank)
+        return np.array([rank[patient] for patient in self.units[rows]], int), len(rank)
 
     def _single_split(self, shares: tuple[float, float, float]) -> np.ndarray:
         """Every repeat has the same test part, and validates on the next slice of the other patients."""
@@ -168,37 +185,18 @@ class FoldPlan:
         return smallest
 
 
-def plan_folds(samples: pd.DataFrame, study: Study) -> list[FoldPlan]:
-    return [FoldPlan(samples, study, repeat) for repeat in range(study.folds.repeats)]
+def plan_folds(samples: pd.DataFrame, study: Study, units: Sequence[str] | None = None) -> list[FoldPlan]:
+    return [FoldPlan(samples, study, repeat, units) for repeat in range(study.folds.repeats)]
 
 
 def folds_table(samples: pd.DataFrame, plans: Sequence[FoldPlan]) -> pd.DataFrame:
     tables = []
     for plan in plans:
-        table = samples[CASE].assign(outer=plan.fold, min_fraction=plan.min_fraction)
+        table = samples[CASE].assign(outer=plan.fold, min_fraction=plan.min_fraction, unit=plan.units)
+        if plan.names:
+            table["fold"] = np.array(plan.names)[plan.fold]
         if plan.settings.split:
             table["part"] = np.array(PARTS)[plan.fold]
             table["outer"] = table["outer"].astype("Int64").where(plan.fold == 0)
         tables.append(table.assign(repeat=plan.repeat))
     return pd.concat(tables)
-
-
-def _own_folds(samples: pd.DataFrame, settings: FoldSettings) -> np.ndarray:
-    if settings.split:
-        raise InputError("The manifest has a `fold` column and the study has `folds.split`: keep one of them.")
-    # Spreadsheets write fold 1 as 1, 01 or 1.0.
-    folds = samples["fold"].str.strip().str.casefold().str.replace(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", regex=True)
-    if (folds == "").any():
-        raise InputError(f"The `fold` column is empty for: {', '.join(samples['sample'][folds == ''][:20])}.")
-    per_patient = folds.groupby(samples["patient"]).unique()
-    if divided := [f"'{patient}' (folds {', '.join(its)})" for patient, its in per_patient.items() if len(its) > 1]:
-        raise InputError(
-            f"The `fold` column splits {len(divided)} patient(s), which would leak: {', '.join(divided[:20])}. "
-            "Put all of a patient's rows in one fold."
-        )
-    names = sorted(set(folds), key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), name))
-    if len(names) < 2:
-        raise InputError(f"The `fold` column holds one fold, '{names[0]}', and at least 2 are needed.")
-    if settings.outer not in (None, len(names)):
-        raise InputError(f"`folds.outer` is {settings.outer}, but the `fold` column holds {len(names)} folds.")
-    return folds.map({name: index for index, name in enumerate(names)}).to_numpy(int)
