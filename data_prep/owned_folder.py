@@ -32,7 +32,7 @@ class OwnedFolder:
     ) -> None:
         """Only its owner may read what is written in a `private` folder, as it shows or names patients.
 
-        `remade` are records that no person edits. One that has changed is renamed and written again, not refused.
+        `remade` are files, or folders of them, that no person edits. One that has changed is renamed, not refused.
         """
         self.root, self._private, self._remade, self._input_paths = root, private, remade, inputs
         self._ledger = ledger or Ledger(root / WORKING_FOLDER / "written")
@@ -54,12 +54,15 @@ class OwnedFolder:
             wanted += [f"{folder}/file", *(f"{folder}/{name}" for name in visible_files(self.root / folder))]
         if obstacles := list(dict.fromkeys(filter(None, map(self._obstacle, wanted)))):
             raise InputError(
-                f"Writing to {self.root} would overwrite, or mix with, files that are not nestfold's:\n"
-                f"{listing(obstacles)}\nMove or rename them, or choose another folder."
+                f"This would overwrite, or mix with, files in {self.root} that nestfold did not write, or that have "
+                f"been edited since. Move or rename them, or choose another folder:\n{listing(obstacles)}"
             )
 
     def owns(self, name: str) -> bool:
         return self._is_replaceable(name) and file_digest(self.root / name) in self._ledger.digests(name)
+
+    def has_written(self, name: str) -> bool:
+        return bool(self._ledger.digests(name))
 
     def written(self) -> list[str]:
         """The names in the ledger, whatever has become of their files."""
@@ -159,16 +162,13 @@ class OwnedFolder:
                 return f"{parent} is a file, where a folder is needed"
         if not os.path.lexists(self.root / name) or self.owns(name) or self._has_changed_record(name):
             return None
-        if self._is_input(self.root / name):
-            return f"{name} is an input"
-        edited = self._is_replaceable(name) and self._ledger.digests(name)
-        return f"{name} has been edited since nestfold wrote it" if edited else name
+        return f"{name}, which is an input" if self._is_input(self.root / name) else name
 
     def _holds(self, name: str, digest: str) -> bool:
         return self._is_replaceable(name) and file_digest(self.root / name) == digest
 
     def _has_changed_record(self, name: str) -> bool:
-        return name in self._remade and self._is_replaceable(name) and bool(self._ledger.digests(name))
+        return name.partition("/")[0] in self._remade and self._is_replaceable(name) and self.has_written(name)
 
     def _is_replaceable(self, name: str) -> bool:
         file = self.root / name

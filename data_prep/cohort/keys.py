@@ -1,6 +1,6 @@
 """The keys of a scan's cache entry and of a whole cohort. Each hashes all that decides its pixels, and reads none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,10 +25,10 @@ class Keys:
         others = [self._digest(channel.file, f"its channel {channel.name}") for channel in source.other_channels]
         return key_of(self._preprocessing, self._cache.digest(source.file), others, marks)
 
-    def of_cohort(self, scan_keys: Mapping[Path, str]) -> str:
+    def of_cohort(self, scan_keys: Mapping[Hashable, str]) -> str:
         """A file that cannot be opened is absent from `scan_keys`."""
         return key_of(
-            [scan_keys.get(source.file) for source in self._manifest.sources],
+            [scan_keys.get(source.scan) for source in self._manifest.sources],
             self._manifest.samples.to_dict("list"),
             self._manifest.positive,
             self._settings.min_match,

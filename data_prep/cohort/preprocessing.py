@@ -36,7 +36,7 @@ def load_preprocessing(
         version = saved.pop("version")
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / PREPROCESSING_FILE} is missing or damaged ({error}).") from error
-    if version != PREPARATION_VERSION:
+    if version not in range(1, PREPARATION_VERSION + 1):
         raise InputError(
             f"{folder} was trained on version {version} of the preprocessing, and this nestfold has version "
             f"{PREPARATION_VERSION}. Use the release that saved the model."

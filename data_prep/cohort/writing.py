@@ -1,6 +1,5 @@
 """Writing a cohort's folder from the cache, or refusing the samples that cannot be used."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,41 +12,42 @@ from data_prep.cohort.prepared import COHORT_FILES, INDEX_FILE, MASKS_FILE, PIXE
 from data_prep.cohort.scans import Progress, Scans
 from data_prep.errors import InputError, exclusion, listing
 from data_prep.manifest.source import Source
+from data_prep.owned_folder import OwnedFolder
 from data_prep.registration.qc import CheckedSample, write_qc_page
 from data_prep.sampling.samples import SampleFacts
 
 
-def fill_folder(folder: Path, scans: Scans, progress: Progress | None) -> None:
+def fill_folder(files: OwnedFolder, scans: Scans, progress: Progress | None) -> None:
     """The QC page is written even where samples fail, as it shows why."""
     manifest = scans.manifest
     pipeline = Pipeline(manifest.kind, scans.settings, scans.cache)
     sampled = scans.sample(pipeline.sampler, pipeline.working_space, progress)
 
     def pixels_of(source: Source) -> np.ndarray:
-        return scans.cache.pixels(scans.keys[source.file])[pipeline.place_of(source)]
+        return scans.cache.pixels(scans.keys[source.scan])[pipeline.place_of(source)]
 
     def checked(sample: str, source: Source) -> CheckedSample:
-        facts = sampled[source.file][pipeline.place_of(source)] if source.file in sampled else None
-        fault = pipeline.fault_of(facts) if facts else scans.faults[source.file]
+        facts = sampled[source.scan][pipeline.place_of(source)] if source.scan in sampled else None
+        fault = pipeline.fault_of(facts) if facts else scans.faults[source.scan]
         return CheckedSample(sample, facts, fault, partial(pixels_of, source))
 
     samples = list(map(checked, manifest.samples["sample"], manifest.sources))
     failed = any(sample.fault for sample in samples)
     if pipeline.template or not failed:
-        with _replacing(folder) as staging:
+        with _replacing(files) as staging:
             if pipeline.template:
                 write_qc_page(staging / QC_FILE, pipeline.template, pipeline.preprocessing.size, samples)
             if not failed:
                 _write_stack(staging / PIXELS_FILE, (sample.pixels() for sample in samples), len(samples))
                 _write_beside_pixels(staging, scans, pipeline, [sample.facts for sample in samples if sample.facts])
     if failed:
-        raise InputError(_refusal(scans, samples, folder / QC_FILE if pipeline.template else None))
+        raise InputError(_refusal(scans, samples, files.root / QC_FILE if pipeline.template else None))
 
 
 def _write_beside_pixels(folder: Path, scans: Scans, pipeline: Pipeline, facts: list[SampleFacts]) -> None:
     manifest = scans.manifest
     if any(sample.lesions for sample in facts):
-        masks = (scans.cache.packed_lesion_mask(scans.keys[source.file]) for source in manifest.sources)
+        masks = (scans.cache.packed_lesion_mask(scans.keys[source.scan]) for source in manifest.sources)
         _write_stack(folder / MASKS_FILE, masks, len(facts))
     pipeline.copy_template_to(folder)
     Cohort(
@@ -91,16 +91,8 @@ def _write_stack(path: Path, arrays: Iterable[np.ndarray], count: int) -> None:
 
 
 @contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
+def _replacing(files: OwnedFolder) -> Iterator[Path]:
     """Swap in a new set of files. The index goes first and returns last, so a folder that has one is whole."""
-    staging = folder / ".partial"
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    try:
+    with files.staging() as staging:
         yield staging
-        for name in COHORT_FILES:
-            (folder / name).unlink(missing_ok=True)
-        for file in sorted(staging.iterdir(), key=lambda file: file.name == INDEX_FILE):
-            file.replace(folder / file.name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        files.move_in(staging, replacing=COHORT_FILES, last=INDEX_FILE)

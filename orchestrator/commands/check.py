@@ -1,16 +1,18 @@
 """`check`: validate and audit a study, and say what it will cost."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from data_prep.allocation import usable_cores
-from data_prep.cohort.prepared import Cohort
+from data_prep.cohort.cache import cache_part
+from data_prep.cohort.prepared import COHORT_FILES, QC_FILE, Cohort
 from data_prep.errors import InputError
+from data_prep.owned_folder import OwnedFolder
 from orchestrator.observer import Observer
 from orchestrator.progress import duration
 from orchestrator.search.fits import FitMaker
@@ -41,9 +43,7 @@ class Cost:
 def check_study(study: Study, observer: Observer, workers: int | None) -> Iterator[str]:
     """Lines for a person, each as soon as it is known."""
     plan = StudyPlan.of(study)
-    with tempfile.TemporaryDirectory(prefix="nestfold-check-") as scratch:
-        # A folder that outlives the command, where a failure points to its QC page.
-        cohort = plan.prepare(study.data.cache / "check" if study.data.regions else Path(scratch), observer, workers)
+    with _prepared_in_cache(plan, observer, workers) as cohort:
         plan = plan.audited(cohort)
         plan.check_recipes(cohort)
         yield from _described(plan, cohort)
@@ -56,6 +56,19 @@ def check_study(study: Study, observer: Observer, workers: int | None) -> Iterat
                 yield f"    and {len(finding.details) - DETAILS_SHOWN} more, which `prepare` lists in run.json"
             yield from (f"    {line}" for line in finding.advice.splitlines())
         yield from _estimated(plan, cohort, workers)
+
+
+@contextmanager
+def _prepared_in_cache(plan: StudyPlan, observer: Observer, workers: int | None) -> Iterator[Cohort]:
+    """What a failure leaves for the user to look at, or a kill leaves behind, is private and outside version control."""
+    place = OwnedFolder(cache_part(plan.study.data.cache, "check"))
+    with FileLock(place.lock_file(".lock")):
+        cohort = plan.prepare(place.root / "prepared", observer, workers)
+        try:
+            yield cohort
+        finally:
+            for name in set(COHORT_FILES) - {QC_FILE}:
+                OwnedFolder(cohort.folder).remove(name)
 
 
 def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_prep.cohort.export import export_samples
 from data_prep.cohort.prepared import INDEX_FILE, Cohort
+from data_prep.owned_folder import OwnedFolder
 from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output
@@ -33,7 +34,7 @@ def prepare_run(
 ) -> Cohort:
     with prepared_run(study, out, observer, workers) as run:
         if export:
-            export_samples(run.cohort, export)
+            export_samples(run.cohort, OwnedFolder(export))
         return run.cohort
 
 

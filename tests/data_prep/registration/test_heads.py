@@ -4,6 +4,7 @@ import pytest
 
 from data_prep.cohort.export import export_samples
 from data_prep.errors import InputError
+from data_prep.owned_folder import OwnedFolder
 from data_prep.phantoms import head
 from data_prep.phantoms.sinus import REGIONS
 from data_prep.readers.volume import Volume
@@ -19,7 +20,7 @@ def test_a_bead_on_the_left_is_in_the_left_crop_and_the_right_one_is_mirrored(tm
     cohort = prepare_heads(tmp_path, heads)
     assert cohort.samples["sample"].tolist() == ["l_left", "l_right", "r_left", "r_right"]
     assert (cohort.pixels[:, 0, 5, 8, 8] > 0.5).tolist() == [True, False, False, True]
-    export_samples(cohort, tmp_path / "out")
+    export_samples(cohort, OwnedFolder(tmp_path / "out"))
     exported = nibabel.load(tmp_path / "out/l_left.nii.gz")
     bead = nibabel.affines.apply_affine(exported.affine, np.argwhere(exported.get_fdata() > 0.3).mean(axis=0))
     np.testing.assert_allclose(bead, (-31, 52, -42), atol=1.5)
