@@ -31,6 +31,7 @@ def compose(analysis: Analysis, account: Account, notes: Sequence[str]) -> Conte
 def files_of(content: Content, *, images: bool = False) -> dict[str, bytes]:
     """By their paths in the report's folder. With `images`, patients' pictures enter the main page too."""
     files = {f"tables/{name}": exported for name, exported in all_exports(content).items()}
-    files |= {f"figures/{picture.name}.svg": picture.svg for picture in content.pictures}
+    for picture in content.pictures:
+        files |= {f"figures/{picture.name}.{ending}": drawn for ending, drawn in picture.files.items()}
     files |= {"gradcam.html": gradcam_page(content.overlays)} if content.overlays else {}
     return files | {PAGE: report_page(content, images=images)}

@@ -46,7 +46,7 @@ class Picture:
     section: Section
     caption: str  # shared by neighbours of one kind, and shown once below them
     title: str
-    svg: bytes
+    files: dict[str, bytes]  # by ending: svg, pdf and png
     subject: str = ""  # what its kind of figure is called
 
 

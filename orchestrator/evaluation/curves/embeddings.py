@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from orchestrator.evaluation.cases import Arm
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 
 MOST_EMBEDDED, FEWEST_EMBEDDED = 300, 8
-PERPLEXITY = 30  # the sinus paper's
+PERPLEXITY, LEARNING_RATE, ITERATIONS = 30, 200, 1000  # the sinus paper's
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,8 @@ def embedding_map(run: SavedRun, arm: Arm) -> EmbeddingMap | None:
     if len(embeddings) < FEWEST_EMBEDDED or not np.isfinite(embeddings).all():
         return None
     kept = np.sort(np.random.default_rng(0).permutation(len(embeddings))[:MOST_EMBEDDED])
-    perplexity = min(PERPLEXITY, (len(kept) - 1) // 3)  # t-SNE looks at three times as many neighbours
+    # A perplexity near the number of samples makes them all equally near, and the map a lattice.
+    perplexity = min(PERPLEXITY, len(kept) // 2)
     positions = tsne(embeddings[kept].reshape(len(kept), -1), perplexity)
     return EmbeddingMap(positions, predictions["label"].to_numpy()[kept], perplexity)
 
@@ -35,4 +37,6 @@ def tsne(points: np.ndarray, perplexity: int) -> np.ndarray:
     from sklearn.manifold import TSNE  # here, as the import takes most of a second
 
     start = "pca" if points.shape[1] > 1 else "random"
-    return TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(points.astype(float))
+    model = TSNE(perplexity=perplexity, learning_rate=LEARNING_RATE, max_iter=ITERATIONS, init=start, random_state=0)
+    with threadpool_limits(1):  # at this size, more threads only wait for each other
+        return model.fit_transform(points.astype(float))

@@ -1,6 +1,5 @@
-"""What all figures share: one small panel, readable on a phone, saved as SVG with its text as text."""
+"""What all figures share: one small panel, readable on a phone, and as wide as a journal's column."""
 
-import io
 import re
 import textwrap
 import warnings
@@ -11,11 +10,11 @@ from typing import Any
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from orchestrator.evaluation.cases import Arm, Results
 from orchestrator.report.content import Picture, Section
+from orchestrator.report.figures.formats import rendered
 from orchestrator.report.wording import printable
 
 # Okabe and Ito's colour-blind safe palette. Dashes and markers repeat the distinction for print.
@@ -24,18 +23,19 @@ DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv<>PXh"
 GUIDE: dict[str, Any] = {"color": "#aaaaaa", "linewidth": 0.8, "zorder": 0}
 STYLE = {
-    "font.size": 9.5,
+    "font.size": 8.5,
+    "text.hinting": "none",
     "text.parse_math": False,  # a `$` in a user's name is a dollar sign
     "svg.fonttype": "none",
     "svg.hashsalt": "nestfold",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": 10,
+    "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.titley": 1.02,  # a fixed place spares a search for one
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": 8,
 }
 UNIT = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 MOST_CLASSES_DRAWN = 12
@@ -83,17 +83,11 @@ class Gallery:
     @contextmanager
     def panel(self, name: str, section: Section, title: str, caption: str) -> Iterator[Axes]:
         with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's own fonts draw the text
-            figure = Figure(figsize=(3.3, 2.9))
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # no installed font has it
+            figure = Figure(figsize=(2.8, 2.5), dpi=72)
             axes = figure.add_axes((0, 0, 1, 1))
             axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
             yield axes
             axes.set_title(self._prefix + wrapped(title, 36))
-            # Measuring here saves the whole trial drawing that bbox_inches="tight" would make.
-            figure.set_dpi(72)
-            FigureCanvasSVG(figure)
-            box = figure.get_tightbbox().padded(0.12)
-            figure.savefig(
-                file := io.BytesIO(), format="svg", bbox_inches=box, metadata={"Date": None, "Creator": None}
-            )
-        self.pictures.append(Picture(name, section, caption, title, file.getvalue()))
+            files = rendered(figure)
+        self.pictures.append(Picture(name, section, caption, title, files))

@@ -3,7 +3,7 @@
 from matplotlib.artist import Artist
 
 from orchestrator.evaluation.cases import Arm, Results
-from orchestrator.evaluation.curves.embeddings import EmbeddingMap, embedding_map
+from orchestrator.evaluation.curves.embeddings import ITERATIONS, LEARNING_RATE, EmbeddingMap, embedding_map
 from orchestrator.evaluation.scored import Scored
 from orchestrator.report.content import Section
 from orchestrator.report.figures.canvas import Gallery, arm_name, legend, marker_style
@@ -18,8 +18,9 @@ def draw_embeddings(gallery: Gallery, scored: Scored) -> None:
 
 def _embeddings(gallery: Gallery, results: Results, arm: Arm, embedded: EmbeddingMap) -> None:
     caption = (
-        f"t-SNE (perplexity {embedded.perplexity}) of {len(embedded.labels)} held-out samples, as one outer fold's "
-        f"model embeds them. The sizes of clusters and the gaps between them mean little.{at_fraction(results)}"
+        f"t-SNE (perplexity {embedded.perplexity}, learning rate {LEARNING_RATE}, {ITERATIONS:,} iterations) of "
+        f"{len(embedded.labels)} held-out samples, as one outer fold's model embeds them. "
+        f"The sizes of clusters and the gaps between them mean little.{at_fraction(results)}"
     )
     with gallery.panel(arm_name(results, "tsne", arm), Section.TRAINING, arm.method, caption) as axes:
         entries: list[tuple[Artist, str]] = []

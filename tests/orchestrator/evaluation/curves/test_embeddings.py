@@ -17,7 +17,7 @@ def test_each_point_of_the_map_keeps_its_own_label(run, monkeypatch):
     for file in (run / "fits").iterdir():
         np.savez(file, **dict(np.load(file)) | {"embeddings": apart})
     found = embedding_map(saved, arm)
-    assert (len(found.labels), found.perplexity) == (19, 6)
+    assert (len(found.labels), found.perplexity) == (19, 9)
     assert silhouette_score(found.positions, found.labels) > 0.5
 
 

@@ -1,0 +1,83 @@
+"""A figure as SVG, PDF and PNG. It is laid out once, as layout and compression are most of a report's time."""
+
+import io
+import struct
+import zlib
+from functools import cache
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+DPI = 300
+
+
+def rendered(figure: Figure) -> dict[str, bytes]:
+    """By file ending. The figure has 72 dots an inch, as SVG has."""
+    FigureCanvasSVG(figure)
+    _lend_fonts(figure)
+    # Measuring here saves the trial drawing that bbox_inches="tight" would make.
+    tight = figure.get_tightbbox().padded(0.08)
+    size = np.ceil(tight.size * 12) / 12  # whole pixels
+    box = Bbox.from_bounds(*tight.p0, *size + 1e-9)
+    for axes in figure.axes:
+        _fix_ticks(axes)
+
+    def saved(form: str, dpi: int = 72, **options: dict[str, None]) -> bytes:
+        figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, bbox_inches=box, **options)
+        return file.getvalue()
+
+    width, height = (size * DPI).round().astype(int)
+    return {
+        "svg": saved("svg", metadata={"Date": None, "Creator": None}),
+        "pdf": saved("pdf", metadata={"CreationDate": None, "Creator": None}),
+        "png": png(np.frombuffer(saved("raw", DPI), np.uint8).reshape(height, width, 4)),
+    }
+
+
+def png(rgba: np.ndarray) -> bytes:
+    """Opaque, at `DPI`. Pillow tries five filters on each row, which takes three times as long and saves nothing."""
+
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    height, width, _ = rgba.shape
+    rows, per_metre = np.zeros((height, 1 + 3 * width), np.uint8), round(DPI / 0.0254)
+    for channel in range(3):
+        rows[:, 1 + channel :: 3] = rgba[..., channel]
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    scale = chunk(b"pHYs", struct.pack(">IIB", per_metre, per_metre, 1))
+    return b"\x89PNG\r\n\x1a\n" + head + scale + chunk(b"IDAT", zlib.compress(rows.data, 1)) + chunk(b"IEND", b"")
+
+
+def _fix_ticks(axes: Axes) -> None:
+    """Draw the ticks and labels where they now lie: an axis would work them out afresh for each format."""
+    for axis in axes.xaxis, axes.yaxis:
+        label, (low, high) = axis.label, sorted(axis.get_view_interval())
+        place = (label.get_transform() - axes.transAxes).transform(label.get_position())
+        axis.set_label_coords(*place)
+        slack = 1e-9 * (high - low)
+        ticks = [tick for tick in axis.get_major_ticks() if low - slack <= tick.get_loc() <= high + slack]
+        for part in [label, axis.offsetText, *(part for tick in ticks for part in (tick.tick1line, tick.label1))]:
+            axes.figure.add_artist(part)
+        axis.set_visible(False)
+
+
+def _lend_fonts(figure: Figure) -> None:
+    """A PNG or PDF cannot leave letters that matplotlib's font lacks, such as Korean ones, to the viewer's fonts."""
+    for text in figure.findobj(Text):
+        if families := {_family_with(letter) for letter in text.get_text() if not letter.isascii()} - {""}:
+            text.set_fontfamily([*text.get_fontfamily(), *sorted(families)])
+
+
+@cache
+def _family_with(letter: str) -> str:
+    """An installed one; nothing if the usual font has the letter, or none does."""
+    if get_font(findfont("DejaVu Sans")).get_char_index(ord(letter)):
+        return ""
+    fonts = sorted((font.name, font.fname) for font in fontManager.ttflist if not font.name.startswith("Last Resort"))
+    return next((name for name, file in fonts if get_font(file).get_char_index(ord(letter))), "")
