@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from orchestrator.evaluation.statistics.metrics import choose, log_odds
 from orchestrator.storage.tables import CASE, probability_columns
 from orchestrator.study.report_settings import ReportSettings
 
@@ -15,13 +16,13 @@ CASE_COLUMNS = ["repeat", "outer", *CASE]
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    rows: pd.DataFrame  # CASE_COLUMNS: one row for each held-out sample of each repeat
+    rows: pd.DataFrame  # CASE_COLUMNS and perhaps `unit`: one row for each held-out sample of each repeat
     classes: list[str]
     positive: int | None
 
     @classmethod
     def in_order(cls, rows: pd.DataFrame, classes: list[str], positive: str | None) -> "Cases":
-        ordered = rows[CASE_COLUMNS].sort_values(["repeat", "outer", "sample"], ignore_index=True)
+        ordered = rows.filter([*CASE_COLUMNS, "unit"]).sort_values(["repeat", "outer", "sample"], ignore_index=True)
         return cls(ordered, classes, None if positive is None else classes.index(positive))
 
     @cached_property
@@ -37,10 +38,50 @@ class Cases:
     def patient_count(self) -> int:
         return int(self.patients.max()) + 1
 
+    @property
+    def units(self) -> np.ndarray:
+        """What each row is resampled with, as a number from 0: its patient, or all that near copies join."""
+        return self._numbered_units[0]
+
+    @property
+    def unit_names(self) -> pd.Index:
+        return self._numbered_units[1]
+
+    @property
+    def unit_count(self) -> int:
+        return len(self.unit_names)
+
+    @cached_property
+    def _numbered_units(self) -> tuple[np.ndarray, pd.Index]:
+        return pd.factorize(self.rows["unit" if "unit" in self.rows else "patient"], sort=True)
+
+    @cached_property
+    def class_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each class, how many units have a sample of it, and how many have a sample of another."""
+        has = np.zeros((self.unit_count, len(self.classes)), bool)
+        has[self.units, self.labels] = True
+        return has.sum(0), (has.sum(1, keepdims=True) > has).sum(0)
+
     @cached_property
     def folds(self) -> dict[tuple[int, int], np.ndarray]:
         """The rows of each (repeat, outer)."""
         return dict(sorted(self.rows.groupby(["repeat", "outer"]).indices.items()))
+
+    @cached_property
+    def fold_shares(self) -> np.ndarray:
+        """How much each fold counts: its share of the patients. They add up to 1 over all repeats."""
+        sizes = np.array([len(np.unique(self.patients[rows])) for rows in self.folds.values()])
+        return sizes / sizes.sum()
+
+    @property
+    def retrained(self) -> bool:
+        """Whether each method was trained more than once, so that the spread between its fits can be seen."""
+        return len(self.folds) > 1
+
+    @property
+    def shared_test_set(self) -> bool:
+        """Whether several fits were all tested on the same patients."""
+        return self.retrained and not self.distinct_folds.any()
 
     @cached_property
     def distinct_folds(self) -> np.ndarray:
@@ -48,6 +89,12 @@ class Cases:
         seen: dict[bytes, int] = {}
         members = (np.unique(self.patients[rows]).tobytes() for rows in self.folds.values())
         return np.array([seen.setdefault(patients, len(seen)) for patients in members])
+
+    def separate_fits(self, by_fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The defined ones of the folds' values, with their shares. Repeats of the very same folds count once."""
+        groups = np.arange(len(by_fold)) if self.shared_test_set else self.distinct_folds
+        values = np.bincount(groups, by_fold) / np.bincount(groups)
+        return values[~np.isnan(values)], np.bincount(groups, self.fold_shares)[~np.isnan(values)]
 
     @property
     def repeats(self) -> int:
@@ -66,12 +113,8 @@ class Cases:
         matched = self.rows.merge(predictions, on=CASE_COLUMNS, how="left", validate="one_to_one")
         return probabilities_of(matched, self.classes)
 
-    def arm_with_ties(self, method: str, fraction: float, probabilities: np.ndarray) -> "Arm":
-        """For probabilities that may tie, as rounded ones do: the classes' alphabetical order must not decide."""
-        if (positive := self.positive) is None:
-            return Arm(method, fraction, probabilities)
-        detected = probabilities[:, positive] >= probabilities[:, 1 - positive]
-        return Arm(method, fraction, probabilities, np.where(detected, positive, 1 - positive))
+    def arm(self, method: str, fraction: float, probabilities: np.ndarray) -> "Arm":
+        return Arm(method, fraction, probabilities, choose(probabilities, self.positive))
 
 
 def probabilities_of(predictions: pd.DataFrame, classes: list[str]) -> np.ndarray:
@@ -92,6 +135,11 @@ class Arm:
     @cached_property
     def chosen(self) -> np.ndarray:
         return self.probabilities.argmax(1) if self.at_threshold is None else self.at_threshold
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        """What samples are ranked by."""
+        return log_odds(self.probabilities)
 
     @cached_property
     def complete(self) -> bool:

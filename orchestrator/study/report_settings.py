@@ -1,5 +1,7 @@
 """The `report` section of a study file."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from data_prep.settings import Section, UserPath
@@ -13,4 +15,5 @@ class ReportSettings(Section):
     target_sensitivity: float | None = Field(default=None, gt=0, le=1)  # left out: the threshold is Youden's
     prevalence: float | None = Field(default=None, gt=0, lt=1)  # for predictive values; left out: the cohort's
     readers: UserPath | None = None
+    per_patient: Literal["mean", "max"] | None = None  # how a patient's samples make one score; see docs/statistics.md
     images: bool = False  # put patients' pictures into report.html

@@ -20,7 +20,7 @@ def external_results(
         raise InputError(f"The labels {unknown[:20]} are not among the model's classes, {classes}.")
     rows = predictions.assign(repeat=0, outer=0)
     cases = Cases.in_order(rows, classes, positive)
-    arm = Arm(method, 1.0, cases.align(rows))
+    arm = cases.arm(method, 1.0, cases.align(rows))
     if not arm.complete:
         raise InputError("The model gave no finite probabilities for some samples, so it cannot be scored.")
     if decision:

@@ -70,8 +70,7 @@ def read_predictions(
             "For leave-one-out predictions, remove the outer column to score them together."
         )
     arms = [
-        cases.arm_with_ties(method, share, cases.align(rows))
-        for (method, share), rows in table.groupby(["method", "fraction"])
+        cases.arm(method, share, cases.align(rows)) for (method, share), rows in table.groupby(["method", "fraction"])
     ]
     methods = list(table["method"].unique())
     arms.sort(key=lambda arm: methods.index(arm.method))

@@ -42,7 +42,7 @@ def _arm(run: SavedRun, method: str, fraction: float) -> Arm:
     cases, predictions = run.cases, run.rows_of("predictions", method, fraction)
     if predictions.duplicated(CASE_COLUMNS).any():
         raise InputError(f"{run.folder / 'predictions.csv'} repeats rows. `nestfold run` writes it again.")
-    raw = Arm(method, fraction, cases.align(predictions))
+    raw = cases.arm(method, fraction, cases.align(predictions))
     inner = dict(list(run.rows_of("inner_predictions", method, fraction).groupby(["repeat", "outer"])))
     if not raw.complete or inner.keys() != cases.folds.keys():
         return raw
@@ -53,7 +53,7 @@ def _arm(run: SavedRun, method: str, fraction: float) -> Arm:
                 f"{run.folder / 'inner_predictions.csv'} holds test patients of outer fold {fold[1]}, so it does "
                 "not belong with folds.csv. `nestfold run` writes both again."
             )
-        decision = fit_decision(*_labelled(run, inner[fold]), cases.positive)
+        decision = fit_decision(*_labelled(run, inner[fold]), cases.positive, run.study.report.target_sensitivity)
         calibrated[rows], chosen[rows] = apply_decision(decision, raw.probabilities[rows], cases.positive)
         thresholds += [] if decision.threshold is None else [decision.threshold]
     return replace(raw, decided=Arm(method, fraction, calibrated, chosen, thresholds=tuple(thresholds)))
@@ -71,7 +71,8 @@ def _inner_choice(run: SavedRun, results: Results) -> Iterator[Arm]:
         )
         if all(arm.complete for arm in rivals) and not np.isnan(scores).any():
             winners = zip(scores.argmax(1), run.cases.folds.values(), strict=True)
-            yield Arm(INNER_CHOICE, fraction, np.vstack([rivals[i].probabilities[rows] for i, rows in winners]))
+            chosen = np.vstack([rivals[i].probabilities[rows] for i, rows in winners])
+            yield run.cases.arm(INNER_CHOICE, fraction, chosen)
 
 
 def _inner_scores(run: SavedRun) -> dict[tuple[Any, ...], float]:

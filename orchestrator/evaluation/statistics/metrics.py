@@ -12,7 +12,24 @@ import numpy as np
 
 RANKING = ("auroc", "auprc")
 COMPARED = (*RANKING, "accuracy", "f1_weighted", "balanced_accuracy", "f1_macro")
+SATURATED = 1e-4  # this near to 1, a probability has lost digits that the other classes' still hold
 Values = dict[str, np.ndarray]
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    """Each class against the rest. They order samples as the probabilities do, and also where those round to 1."""
+    exact = np.asarray(probabilities, float)
+    others = exact @ (1 - np.eye(exact.shape[1]))
+    rest = np.where(exact > 1 - SATURATED, np.minimum(others, SATURATED), 1 - exact)
+    with np.errstate(divide="ignore"):
+        return np.log(exact) - np.log(rest)
+
+
+def choose(probabilities: np.ndarray, positive: int | None) -> np.ndarray:
+    """The class with the largest probability. A tie goes to the positive class, as it does at any threshold."""
+    if positive is None:
+        return probabilities.argmax(1)
+    return np.where(probabilities[:, positive] >= probabilities[:, 1 - positive], positive, 1 - positive)
 
 
 def score(metric: str, labels: np.ndarray, probabilities: np.ndarray, positive: int | None) -> float:
@@ -21,22 +38,32 @@ def score(metric: str, labels: np.ndarray, probabilities: np.ndarray, positive: 
         return np.nan
     weights = np.ones(len(labels))
     if metric in RANKING:
-        return float(ranking_metrics(labels, probabilities, weights, positive)[metric])
-    return float(choice_metrics(labels, probabilities.argmax(1), weights, probabilities.shape[1], positive)[metric])
+        return float(ranking_metrics(labels, log_odds(probabilities), weights, positive)[metric])
+    chosen = choose(probabilities, positive)
+    return float(choice_metrics(labels, chosen, weights, probabilities.shape[1], positive)[metric])
 
 
 def ranking_metrics(
     labels: np.ndarray, scores: np.ndarray, weights: np.ndarray, positive: int | None, *, every_class: bool = False
 ) -> Values:
     """AUROC and average precision: of the positive class, or with none the macro mean of each against the rest."""
-    averaged = range(scores.shape[1]) if positive is None else [positive]
-    values: Values = {}
-    for c in range(scores.shape[1]) if every_class else averaged:
-        values[f"auroc/{c}"], values[f"auprc/{c}"] = _areas(labels == c, scores[:, c], weights)
-    return {name: np.mean([values[f"{name}/{c}"] for c in averaged], axis=0) for name in RANKING} | values
+    ranked = ranked_classes(scores.shape[1], positive, every_class)
+    return with_overall({c: areas(labels == c, scores[:, c], weights) for c in ranked}, positive)
 
 
-def _areas(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def ranked_classes(classes: int, positive: int | None, every_class: bool) -> list[int]:
+    return list(range(classes)) if every_class or positive is None else [positive]
+
+
+def with_overall(by_class: dict[int, tuple[np.ndarray, np.ndarray]], positive: int | None) -> Values:
+    """Each class's two areas by name, after the overall ones."""
+    overall = np.mean(list(by_class.values()), axis=0) if positive is None else by_class[positive]
+    own = {f"{name}/{c}": area for c, both in by_class.items() for name, area in zip(RANKING, both, strict=True)}
+    return dict(zip(RANKING, overall, strict=True)) | own
+
+
+def areas(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """AUROC and average precision."""
     # One sweep down the scores serves all draws, and its running sums stay in the processor's cache.
     is_hit, level = truth.tolist(), scores.tolist()
     hits: Any = weights[0] * 0
@@ -92,6 +119,12 @@ def brier(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, po
     each = errors.sum(1) if positive is None else errors[:, positive]
     with np.errstate(invalid="ignore"):
         return each.astype(weights.dtype) @ weights / weights.sum(0)
+
+
+def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each score, the share of `others` that lie below it. A tie counts half."""
+    ordered = np.sort(others)
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(others))
 
 
 def operating_points(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

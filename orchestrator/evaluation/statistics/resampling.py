@@ -1,49 +1,54 @@
-"""Means over outer folds, with intervals and permutation tests whose unit is the patient."""
+"""Headline scores, with intervals from a bootstrap whose unit is the patient."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from orchestrator.evaluation.cases import Arm, Cases
-from orchestrator.evaluation.statistics.metrics import COMPARED, RANKING, Values, brier, choice_metrics, ranking_metrics
+from orchestrator.evaluation.statistics.across_folds import AlignedFolds
+from orchestrator.evaluation.statistics.limits import NO_ERROR, score_limits
+from orchestrator.evaluation.statistics.metrics import (
+    Values,
+    brier,
+    choice_metrics,
+    ranked_classes,
+    ranking_metrics,
+    with_overall,
+)
 
 Ranking = Literal["every class", "overall", "none"]  # which AUROCs and AUPRCs to compute: they take most of the time
+Measure = Callable[[np.ndarray, np.ndarray], Values]  # of one repeat's rows, and their weights of (rows, draws)
 BLOCK = 2**24  # weights held as floats at once
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    folds: np.ndarray  # each fold's value, NaN where undefined or unfinished
-    mean: float = np.nan
-    sd: float = np.nan
+    folds: np.ndarray  # each fold's own value, NaN where undefined or unfinished
+    value: float = np.nan  # the headline figure, which the interval surrounds
     ci_low: float = np.nan
     ci_high: float = np.nan
-    draws: np.ndarray | None = None  # the mean in each bootstrap draw; arms estimated together share the draws
+    draws: np.ndarray | None = None  # the headline in each bootstrap draw; all arms share the draws
+    repeats: np.ndarray = field(default_factory=lambda: np.empty(0))  # the headline in each repeat
+
+    @property
+    def mean(self) -> float:
+        """The papers' plain mean over the folds."""
+        return np.nan if self.draws is None else defined_mean(self.folds)
+
+    @property
+    def sd(self) -> float:
+        return np.nan if self.draws is None else defined_sd(self.folds)
 
     def columns(self) -> dict[str, float]:
-        return {"mean": self.mean, "sd": self.sd, "ci_low": self.ci_low, "ci_high": self.ci_high}
+        limits = {"ci_low": self.ci_low, "ci_high": self.ci_high}
+        return {"estimate": self.value, "mean": self.mean, "sd": self.sd, **limits}
 
 
 Estimates = dict[str, Estimate]
-
-
-def measure(cases: Cases, arm: Arm, rows: np.ndarray, weights: np.ndarray, ranking: Ranking) -> Values:
-    labels, probabilities = cases.labels[rows], arm.probabilities[rows]
-    values: Values = {}
-    if ranking != "none":
-        values = ranking_metrics(labels, probabilities, weights, cases.positive, every_class=ranking == "every class")
-    values |= choice_metrics(labels, arm.chosen[rows], weights, len(cases.classes), cases.positive)
-    return values | {"brier": brier(labels, probabilities, weights, cases.positive)}
-
-
-def fold_values(cases: Cases, arm: Arm, ranking: Ranking) -> Values:
-    """Each metric's value in each fold."""
-    measured = [measure(cases, arm, rows, np.ones(len(rows)), ranking) for rows in cases.folds.values()]
-    finished = [np.isfinite(arm.probabilities[rows]).all() for rows in cases.folds.values()]
-    return {name: np.where(finished, [fold[name] for fold in measured], np.nan) for name in measured[0]}
 
 
 def defined_mean(values: np.ndarray) -> float:
@@ -51,18 +56,64 @@ def defined_mean(values: np.ndarray) -> float:
     return float(defined.mean()) if len(defined) else np.nan
 
 
+def defined_sd(values: np.ndarray) -> float:
+    defined = values[~np.isnan(values)]
+    return float(defined.std(ddof=1)) if len(defined) > 1 else np.nan
+
+
+def fold_values(cases: Cases, arm: Arm, ranking: Ranking) -> Values:
+    """Each metric's value in each fold."""
+
+    def of(rows: np.ndarray) -> Values:
+        weights, values = np.ones(len(rows)), Values()
+        if ranking != "none":
+            every = ranking == "every class"
+            values = ranking_metrics(cases.labels[rows], arm.log_odds[rows], weights, cases.positive, every_class=every)
+        return values | _counted(cases, arm, rows, weights)
+
+    measured = [of(rows) for rows in cases.folds.values()]
+    finished = [np.isfinite(arm.probabilities[rows]).all() for rows in cases.folds.values()]
+    return {name: np.where(finished, [fold[name] for fold in measured], np.nan) for name in measured[0]}
+
+
+def _counted(cases: Cases, arm: Arm, rows: np.ndarray, weights: np.ndarray) -> Values:
+    """The metrics that compare no sample with another, so that folds can simply be added up."""
+    labels = cases.labels[rows]
+    values = choice_metrics(labels, arm.chosen[rows], weights, len(cases.classes), cases.positive)
+    return values | {"brier": brier(labels, arm.probabilities[rows], weights, cases.positive)}
+
+
+def _headline(cases: Cases, arm: Arm, ranking: Ranking) -> Measure:
+    aligned: dict[int, dict[int, AlignedFolds]] = {}  # by a repeat's first row, then by class
+    repeat_of_fold, folds = np.array([repeat for repeat, _ in cases.folds]), list(cases.folds.values())
+    for (repeat, _), rows in cases.pooled.folds.items() if ranking != "none" else ():
+        own = np.flatnonzero(repeat_of_fold == repeat)
+        places = [np.searchsorted(rows, folds[fold]) for fold in own]
+        aligned[rows[0]] = {
+            c: AlignedFolds(cases.labels[rows] == c, arm.log_odds[rows, c], places, cases.fold_shares[own])
+            for c in ranked_classes(len(cases.classes), cases.positive, ranking == "every class")
+        }
+
+    def measure(rows: np.ndarray, weights: np.ndarray) -> Values:
+        by_class = {c: each.areas(weights) for c, each in aligned.get(rows[0], {}).items()}
+        return (with_overall(by_class, cases.positive) if by_class else {}) | _counted(cases, arm, rows, weights)
+
+    return measure
+
+
 class Bootstrap:
-    """Patients drawn with replacement within each outer fold.
+    """Patients drawn with replacement within each outer fold. Patients that near copies join are drawn together.
 
     A patient's count holds for all of their rows in every repeat, so neither more images nor more repeats of the same
     patients pass for more patients.
     """
 
     def __init__(self, cases: Cases, resamples: int, seed: int) -> None:
-        self.cases = cases
-        first_rows = np.unique(cases.patients, return_index=True)[1]
-        strata = cases.rows["outer"].to_numpy()[first_rows]
+        self.cases, self._names, self._of_row = cases, cases.unit_names, cases.units
+        strata = cases.rows["outer"].to_numpy()[np.unique(cases.units, return_index=True)[1]]
         self.freedom = len(strata) - len(np.unique(strata))
+        # Drawing m of m patients understates a fold's variance by (m - 1) / m.
+        self._correction = np.sqrt(len(strata) / self.freedom) if self.freedom else np.nan
         self.counts = np.empty((len(strata), resamples), np.uint8)
         generator = np.random.default_rng(seed)
         for stratum in np.unique(strata):
@@ -73,125 +124,102 @@ class Bootstrap:
                 drawn = np.bincount(cells.ravel(), minlength=cells.size)
                 self.counts[members, start : start + width] = drawn.reshape(cells.shape)
 
+    def on(self, cases: Cases) -> "Bootstrap":
+        """The same draws, for other rows of some or all of these patients."""
+        other = copy.copy(self)
+        other.cases, other._of_row = cases, self._names.get_indexer(cases.unit_names)[cases.units]
+        other.freedom = min(self.freedom, cases.unit_count - 1)
+        assert other._of_row.min() >= 0, "these patients were not drawn"
+        return other
+
     def estimate(self, arms: Sequence[Arm], ranking: Ranking = "overall") -> list[Estimates]:
-        """An unfinished arm gets its finished folds' values and no mean."""
-        observed = [fold_values(self.cases, arm, ranking) for arm in arms]
-        means = {i: _FoldMean(len(observed[i]), self.counts.shape[1]) for i, arm in enumerate(arms) if arm.complete}
-        for rows, draws, weights in _blocks(self.cases, self.counts):
-            for i, mean in means.items():
-                mean.add(draws, list(measure(self.cases, arms[i], rows, weights, ranking).values()))
-        estimates = [{name: Estimate(folds) for name, folds in values.items()} for values in observed]
-        for i, mean in means.items():
-            for (name, folds), drawn in zip(observed[i].items(), mean.result(), strict=True):
-                estimates[i][name] = self._summarise(name, folds, drawn)
+        """An unfinished arm gets its finished folds' values and nothing else."""
+        measures = {i: _headline(self.cases, arm, ranking) for i, arm in enumerate(arms) if arm.complete}
+        drawn = dict(zip(measures, self._draw(list(measures.values()), self.counts), strict=True))
+        estimates = []
+        for i, arm in enumerate(arms):
+            folds = fold_values(self.cases, arm, ranking)
+            unfinished = {name: Estimate(values) for name, values in folds.items()}
+            estimates.append(self._summarise(measures[i], drawn[i], folds, share=True) if i in drawn else unfinished)
         return estimates
 
-    def difference(self, first: Estimate, second: Estimate) -> dict[str, float]:
-        """First minus second, with the paired 95% interval; none where no draw differs from another."""
-        mean = defined_mean(first.folds - second.folds)
-        error = (
-            np.nan if first.draws is None or second.draws is None else self._standard_error(first.draws - second.draws)
-        )
-        reach = self._quantile * error if error > 1e-6 else np.nan
-        return {"difference": mean, "ci_low": mean - reach, "ci_high": mean + reach}
+    def statistic(self, measure: Measure, *, share: bool = False, most_draws: int | None = None) -> Estimates:
+        """Any statistic of one repeat's rows, as the mean over the repeats. A `share` lies between 0 and 1."""
+        return self._summarise(measure, self._draw([measure], self.counts[:, :most_draws])[0], {}, share)
 
-    def _summarise(self, metric: str, folds: np.ndarray, draws: np.ndarray) -> Estimate:
-        defined = folds[~np.isnan(folds)]
-        if not len(defined):
-            return Estimate(folds)
-        top = 2 if metric == "brier" and self.cases.positive is None else 1
-        share, error = min(max(defined.mean() / top, 0.0), 1.0), self._standard_error(draws) / top
-        # Wilson's interval, at the sample size that the bootstrap's error implies. Percentiles would double the upward
-        # bias that average precision has in small folds, and would give a perfect score an interval of no width.
-        size = self._patients_behind(metric) if error < 1e-6 else share * (1 - share) / error**2
-        spread = self._quantile**2 / max(size, 1e-9)
-        reach = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
-        low, high = top * (share + spread / 2 + np.array([-reach, reach])) / (1 + spread)
-        sd = defined.std(ddof=1) if len(defined) > 1 else np.nan
-        return Estimate(folds, defined.mean(), sd, np.clip(low, 0, top * share), np.clip(high, top * share, top), draws)
+    def difference(self, first: Estimate, second: Estimate) -> dict[str, float]:
+        """First minus second, for these fitted models. There is no interval where no draw differs from another."""
+        difference, error = first.value - second.value, np.nan
+        if first.draws is not None and second.draws is not None:
+            error = self.standard_error(first.draws - second.draws)
+        return t_test(difference, error, self.freedom)
 
     @property
-    def _quantile(self) -> float:
+    def quantile(self) -> float:
         return float(stdtrit(self.freedom, 0.975))
 
-    def _standard_error(self, draws: np.ndarray) -> float:
+    def standard_error(self, draws: np.ndarray) -> float:
         defined = draws[~np.isnan(draws)]
-        if len(defined) < 2 or not self.freedom:
-            return np.nan
-        # Drawing m of m patients understates a fold's variance by (m - 1) / m.
-        return float(defined.std(dtype=float) * np.sqrt(len(self.counts) / self.freedom))
+        return float(defined.std(dtype=float) * self._correction) if len(defined) > 1 and self.freedom else np.nan
 
-    def _patients_behind(self, metric: str) -> int:
-        """The sample size to assume when no draw differs from another, as with a perfect score."""
-        name, _, number = metric.partition("/")
-        labels = self.cases.labels
-        of_class = labels == (int(number) if number else self.cases.positive)
-        rows = {"recall": of_class, "sensitivity": of_class, "specificity": ~of_class, "accuracy": labels >= 0}
-        candidates = [rows[name]] if name in rows else [labels == c for c in np.unique(labels)]
-        return min(len(np.unique(self.cases.patients[members])) for members in candidates)
+    def _draw(self, measures: Sequence[Measure], counts: np.ndarray) -> list[Values]:
+        means = [RunningMean(counts.shape[1]) for _ in measures]
+        for rows, draws, weights in blocks(self.cases.pooled.folds.values(), counts, self._of_row) if means else ():
+            for measure, mean in zip(measures, means, strict=True):
+                mean.add(draws, measure(rows, weights))
+        return [mean.result() for mean in means]
 
-
-def permutation_tests(
-    cases: Cases, pairs: Sequence[tuple[Arm, Arm]], resamples: int, seed: int, metrics: Sequence[str] = COMPARED
-) -> list[dict[str, float]]:
-    """Two-sided p for each pair and metric, from swapping whole patients between the two arms."""
-    if not pairs:
-        return []
-    kept = np.random.default_rng(seed).integers(2, size=(cases.patient_count, resamples + 1), dtype=np.uint8)
-    kept[:, 0] = 1  # the observed assignment, which makes p = (b + 1) / (B + 1)
-    means = [_FoldMean(len(metrics), resamples + 1) for _ in pairs]
-    for rows, draws, weights in _blocks(cases, kept):
-        # Both arms' rows, stacked: a draw gives each side one of a sample's two rows.
-        sides = np.vstack([weights, 1 - weights, weights])
-        labels = np.tile(cases.labels[rows], 2)
-        for pair, mean in zip(pairs, means, strict=True):
-            chosen = np.concatenate([arm.chosen[rows] for arm in pair])
-            ranks = np.vstack([_midranks(arm.probabilities[rows]) for arm in pair])
-            first, second = (
-                choice_metrics(labels, chosen, side, len(cases.classes), cases.positive)
-                | (ranking_metrics(labels, ranks, side, cases.positive) if set(RANKING) & set(metrics) else {})
-                for side in (sides[: 2 * len(rows)], sides[len(rows) :])
-            )
-            mean.add(draws, [first[name] - second[name] for name in metrics])
-    tests = []
-    for mean in means:
-        sizes = np.abs(mean.result())
-        p = np.where(np.isnan(sizes[:, 0]), np.nan, (sizes >= sizes[:, :1] - 1e-6).mean(1))  # ties despite rounding
-        tests.append(dict(zip(metrics, p.tolist(), strict=True)))
-    return tests
+    def _summarise(self, measure: Measure, drawn: Values, folds: Values, share: bool) -> Estimates:
+        observed = [measure(rows, np.ones((len(rows), 1))) for rows in self.cases.pooled.folds.values()]
+        estimates = {}
+        for name, draws in drawn.items():
+            repeats = np.concatenate([values[name] for values in observed])
+            value, error, own_folds = defined_mean(repeats), self.standard_error(draws), folds.get(name, repeats)
+            if np.isnan(value):
+                estimates[name] = Estimate(own_folds)
+                continue
+            reach = self.quantile * error
+            around = value - reach, value + reach
+            low, high = score_limits(self.cases, name, value, error, self.freedom) if share else around
+            estimates[name] = Estimate(own_folds, value, low, high, draws, repeats)
+        return estimates
 
 
-def _midranks(scores: np.ndarray) -> np.ndarray:
-    ranks = []
-    for column in scores.T:
-        ordered = np.sort(column)
-        ranks.append(np.searchsorted(ordered, column, "left") + np.searchsorted(ordered, column, "right"))
-    return np.stack(ranks, axis=1)
+def t_test(difference: float, error: float, freedom: float) -> dict[str, float]:
+    """The 95% interval leaves out 0 just when p is below 0.05. No error gives no certainty: scores can be coarse."""
+    if not error > NO_ERROR:
+        same = error <= NO_ERROR and abs(difference) < 1e-12
+        return {"difference": difference, "ci_low": np.nan, "ci_high": np.nan, "p": 1.0 if same else np.nan}
+    reach, p = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -abs(difference) / error)
+    return {"difference": difference, "ci_low": difference - reach, "ci_high": difference + reach, "p": p}
 
 
-def _blocks(cases: Cases, by_patient: np.ndarray) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
-    """Each fold's rows with their patients' weights, in as many draws at a time as `BLOCK` allows."""
-    for rows in cases.folds.values():
+def blocks(
+    parts: Iterable[np.ndarray], by_unit: np.ndarray, unit_of_row: np.ndarray
+) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+    """Each part's rows with their units' weights, in as many draws at a time as `BLOCK` allows."""
+    for rows in parts:
         width = max(1, BLOCK // len(rows))
-        for start in range(0, by_patient.shape[1], width):
+        for start in range(0, by_unit.shape[1], width):
             draws = slice(start, start + width)
-            yield rows, draws, by_patient[cases.patients[rows], draws].astype(np.float32)
+            yield rows, draws, by_unit[unit_of_row[rows], draws].astype(np.float32)
 
 
-class _FoldMean:
-    """For each metric and draw, the running mean over the folds where it is defined."""
+class RunningMean:
+    """For each name and draw, the mean over the folds or repeats in which it is defined."""
 
-    def __init__(self, metrics: int, draws: int) -> None:
-        self.total = np.zeros((metrics, draws), np.float32)
-        self.count = np.zeros((metrics, draws), np.float32)
+    def __init__(self, draws: int) -> None:
+        self._draws = draws
+        self._sums: dict[str, np.ndarray] = {}  # the total and the count
 
-    def add(self, draws: slice, values: list[np.ndarray]) -> None:
-        stacked = np.stack(values)
-        undefined = np.isnan(stacked)
-        stacked[undefined] = 0
-        self.total[:, draws] += stacked
-        self.count[:, draws] += ~undefined
+    def add(self, draws: slice, values: Values) -> None:
+        for name, each in values.items():
+            if name not in self._sums:
+                self._sums[name] = np.zeros((2, self._draws), np.float32)
+            defined = ~np.isnan(each)
+            self._sums[name][0, draws] += np.where(defined, each, 0)
+            self._sums[name][1, draws] += defined
 
-    def result(self) -> np.ndarray:
+    def result(self) -> Values:
         with np.errstate(invalid="ignore"):
-            return self.total / self.count
+            return {name: total / count for name, (total, count) in self._sums.items()}

@@ -1,26 +1,91 @@
-"""Whether two scores on the same patients differ."""
+"""What other patients and training again would together change: the test behind a verdict, and a model's range."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
 from orchestrator.evaluation.cases import Results
-from orchestrator.evaluation.statistics.resampling import Bootstrap, Estimate, defined_mean
+from orchestrator.evaluation.statistics.limits import NO_ERROR, score_limits
+from orchestrator.evaluation.statistics.resampling import Bootstrap, Estimate, t_test
 
 ALPHA = 0.05
-NO_TEST = {"ci_low": np.nan, "ci_high": np.nan, "p": np.nan}
+POWER = 0.8
+# Repeats train on the same patients again, so however many there are, they cannot average out which patients those
+# were. The variance for training is therefore never less than this share of that for the test patients.
+LEAST_FOR_TRAINING = 1 / 3
 
 
-def corrected_t_test(differences: np.ndarray, test_to_train: float) -> dict[str, float]:
-    """Nadeau and Bengio's test of the folds' differences; with a ratio of 0, the plain paired t-test."""
-    defined = differences[~np.isnan(differences)]
-    if len(defined) < 2:
-        return NO_TEST
-    mean, freedom = defined.mean(), len(defined) - 1
-    error = defined.std(ddof=1) * np.sqrt(1 / len(defined) + test_to_train)
-    if error < 1e-12:  # folds that agree exactly, as coarse scores can, say nothing about the spread
-        return NO_TEST | {"p": 1.0 if abs(mean) < 1e-12 else np.nan}
-    reach = stdtrit(freedom, 0.975) * error
-    return {"ci_low": mean - reach, "ci_high": mean + reach, "p": 2 * stdtr(freedom, -abs(mean) / error)}
+@dataclass(frozen=True)
+class Uncertainty:
+    error: float
+    freedom: float
+
+    @classmethod
+    def of_sum(cls, *parts: "Uncertainty") -> "Uncertainty":
+        """With Satterthwaite's degrees of freedom."""
+        variance = sum(part.error**2 for part in parts)
+        if not variance > 0:
+            return cls(variance, max(part.freedom for part in parts))
+        return cls(variance**0.5, variance**2 / sum(part.error**4 / part.freedom for part in parts))
+
+    @classmethod
+    def of_verdict(cls, patients: "Uncertainty", fits: "Uncertainty") -> "Uncertainty":
+        least = patients.error * LEAST_FOR_TRAINING**0.5
+        return cls.of_sum(patients, cls(float(np.maximum(fits.error, least)), fits.freedom))
+
+    @property
+    def reach(self) -> float:
+        """Half the width of a 95% interval."""
+        return float(stdtrit(self.freedom, 1 - ALPHA / 2) * self.error)
+
+    @property
+    def detectable(self) -> float:
+        """The true difference that a test with this error finds with `POWER`."""
+        return self.reach + float(stdtrit(self.freedom, POWER) * self.error) if self.error > NO_ERROR else np.nan
+
+
+def between(values: np.ndarray, shares: np.ndarray) -> Uncertainty:
+    """The error of a weighted mean of fits or of readers, from their spread. With equal shares, SD over root n."""
+    if len(values) < 2:
+        return Uncertainty(np.nan, np.nan)
+    shares = shares / shares.sum()
+    squares, cubes = (shares**2).sum(), (shares**3).sum()
+    variance = shares @ (values - shares @ values) ** 2 / (1 - squares)
+    return Uncertainty(float(np.sqrt(variance * squares)), (1 - squares) ** 2 / (squares - 2 * cubes + squares**2))
+
+
+def uncertainty(bootstrap: Bootstrap, draws: np.ndarray, folds: np.ndarray) -> Uncertainty:
+    """Of a quantity with these bootstrap draws and this value in each fold. NaN where only one fit was tested."""
+    patients = Uncertainty(bootstrap.standard_error(draws), bootstrap.freedom)
+    return Uncertainty.of_verdict(patients, between(*bootstrap.cases.separate_fits(folds)))
+
+
+def compare(bootstrap: Bootstrap, first: Estimate, second: Estimate) -> dict[str, float]:
+    """First minus second. With one fit of each, the interval is for those two models, and there is no p."""
+    if first.draws is None or second.draws is None or not bootstrap.cases.retrained:
+        return bootstrap.difference(first, second) | {"p": np.nan, "detectable": np.nan}
+    total = uncertainty(bootstrap, first.draws - second.draws, first.folds - second.folds)
+    return t_test(first.value - second.value, total.error, total.freedom) | {"detectable": total.detectable}
+
+
+def paired(results: Results, bootstrap: Bootstrap, first: Estimate, second: Estimate) -> dict[str, float]:
+    return compare(bootstrap, first, second)
+
+
+def one_model_range(bootstrap: Bootstrap, metric: str, estimate: Estimate) -> tuple[float, float]:
+    """Where the true score of one more model, trained in the same way, should lie. It takes several fits to tell."""
+    cases = bootstrap.cases
+    defined = ~np.isnan(estimate.folds)
+    if estimate.draws is None or defined.sum() < 2:
+        return np.nan, np.nan
+    patients = Uncertainty(bootstrap.standard_error(estimate.draws), bootstrap.freedom)
+    shares = cases.fold_shares[defined] / cases.fold_shares[defined].sum()
+    mean_of_fits = between(estimate.folds[defined], shares)
+    one_fit = Uncertainty(mean_of_fits.error / np.sqrt(shares @ shares), mean_of_fits.freedom)
+    total = Uncertainty.of_sum(patients, one_fit)
+    low, high = score_limits(cases, metric, estimate.value, total.error, total.freedom)
+    return min(low, estimate.ci_low), max(high, estimate.ci_high)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -29,16 +94,3 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.empty(len(p))
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
     return adjusted
-
-
-def paired(results: Results, bootstrap: Bootstrap, first: Estimate, second: Estimate) -> dict[str, float]:
-    """First minus second. Without folds to test on, the interval is the paired bootstrap's and there is no p."""
-    if first.draws is None or second.draws is None:
-        return {"difference": np.nan, **NO_TEST, "p_uncorrected": np.nan}
-    if results.test_to_train is None:
-        return bootstrap.difference(first, second) | {"p": np.nan, "p_uncorrected": np.nan}
-    # Repeats that test the very same patients are one fold's worth of evidence.
-    folds = results.cases.distinct_folds
-    distinct = np.bincount(folds, first.folds - second.folds) / np.bincount(folds)
-    mean, plain = defined_mean(distinct), corrected_t_test(distinct, 0)["p"]
-    return {"difference": mean, **corrected_t_test(distinct, results.test_to_train), "p_uncorrected": plain}

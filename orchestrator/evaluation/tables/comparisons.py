@@ -5,7 +5,7 @@ import pandas as pd
 
 from orchestrator.evaluation.scored import Scored, Tables
 from orchestrator.evaluation.statistics.metrics import COMPARED
-from orchestrator.evaluation.statistics.resampling import permutation_tests
+from orchestrator.evaluation.statistics.paper_tests import permutation_tests
 from orchestrator.evaluation.statistics.significance import holm, paired
 
 

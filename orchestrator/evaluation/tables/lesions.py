@@ -32,7 +32,8 @@ def _hit_rate(heat: HeatMaps, results: Results) -> dict[str, Any] | None:
     pointer = Arm("", 1.0, np.stack([1 - hits, hits], axis=1))
     rate = Bootstrap(cases, results.settings.resamples, results.seed).estimate([pointer], "none")[0]["accuracy"]
     return (
-        {"method": heat.arm.method, "fraction": heat.arm.fraction, "samples": len(marked), "mean": rate.mean}
+        {"method": heat.arm.method, "fraction": heat.arm.fraction, "samples": len(marked), "estimate": rate.value}
+        | {"mean": rate.mean}
         | {"ci_low": rate.ci_low, "ci_high": rate.ci_high, "chance": areas.mean(), "centre": centres.mean()}
         | {"blank_maps": int(blanks.sum())}
     )

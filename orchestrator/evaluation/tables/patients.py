@@ -33,9 +33,7 @@ def patient_tables(scored: Scored) -> Tables:
         units = cases.rows.groupby(["repeat", "outer", "patient", "label"]).ngroup().to_numpy()
         patients = cases.take(np.unique(units, return_index=True)[1])
         arms = [
-            patients.arm_with_ties(
-                arm.method, arm.fraction, pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy()
-            )
+            patients.arm(arm.method, arm.fraction, pd.DataFrame(arm.probabilities).groupby(units).mean().to_numpy())
             for arm in finished
         ]
     estimated = Bootstrap(patients, results.settings.resamples, results.seed).estimate(arms)

@@ -11,7 +11,8 @@ from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.panels import Panel, panels
 from orchestrator.evaluation.scored import Scored, Tables
 from orchestrator.evaluation.statistics.metrics import kappa
-from orchestrator.evaluation.statistics.resampling import Bootstrap, permutation_tests
+from orchestrator.evaluation.statistics.paper_tests import permutation_tests
+from orchestrator.evaluation.statistics.resampling import Bootstrap
 from orchestrator.evaluation.statistics.significance import holm
 
 TESTED = ("accuracy", "balanced_accuracy")

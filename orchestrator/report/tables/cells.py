@@ -15,11 +15,14 @@ Row = Mapping[str, Any]
 def estimate_cell(row: Row) -> str:
     if row.get("folds_missing"):
         return "unfinished"
-    if np.isnan(row["mean"]):
+    if np.isnan(row["estimate"]):
         return UNDEFINED
-    sd = "" if np.isnan(row.get("sd", np.nan)) else f" ± {number(row['sd'])}"
     gaps = f"; undefined in {counted(row['folds_undefined'], 'fold')}" if row.get("folds_undefined") else ""
-    return f"{number(row['mean'])}{sd}\n({span(row['ci_low'], row['ci_high'])}{gaps})"
+    return f"{number(row['estimate'])}\n({span(row['ci_low'], row['ci_high'])}{gaps})"
+
+
+def mean_and_sd(mean: float, sd: float) -> str:
+    return number(mean) + ("" if np.isnan(sd) else f" ± {number(sd)}")
 
 
 def difference_cell(row: Row) -> str:

@@ -10,7 +10,7 @@ from orchestrator.report.wording import at_fraction, heading, number, p_value
 
 def readers(results: Results, values: pd.DataFrame) -> Table:
     def side(row: Row, who: str) -> str:
-        return estimate_cell({"mean": row[who], "ci_low": row[f"{who}_ci_low"], "ci_high": row[f"{who}_ci_high"]})
+        return estimate_cell({"estimate": row[who], "ci_low": row[f"{who}_ci_low"], "ci_high": row[f"{who}_ci_high"]})
 
     def tested_cells(row: Row) -> dict[str, str]:
         sides = {"Reader's accuracy": side(row, "human"), "Model's accuracy": side(row, "model")}
