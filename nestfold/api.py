@@ -39,7 +39,7 @@ class Run:
         """`tables` and `figures` by name, the `headline`, and the path of the `html` page."""
         from orchestrator.commands.report import report_run
 
-        return report_run(self.folder)
+        return report_run(self.folder, edits_allowed=True)
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def key_of(*parts: object) -> str:
 
 
 def cache_part(cache: Path, name: str) -> Path:
-    """A folder of the cache, made if need be. It holds patients' pixels, often beside a study file that is under git."""
+    """A folder of the cache, made if need be. It holds patients' pixels, and often lies in a git repository."""
     folder = cache / name
     ignore = folder / ".gitignore"
     try:

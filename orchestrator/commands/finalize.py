@@ -1,9 +1,10 @@
 """`finalize`: the study's search once more over all patients, and the model that it chooses."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,7 @@ from orchestrator.search.earlier_candidates import with_earlier_candidates
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import plan_search
 from orchestrator.storage.decision import Decision
+from orchestrator.storage.input_copies import checked_copies, copy_input, named_files, recipe_copy
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance, RunState
@@ -30,9 +32,14 @@ from orchestrator.storage.saved_model import SavedModel, SummaryRow, require_emp
 from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
 from orchestrator.study.faults import unknown
 from orchestrator.study.methods import Method
+from orchestrator.study.named_files import named_paths, texts_in, with_texts
 from orchestrator.study.reading import build_study
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import SettingValues
+from trainables.recipes.user_modules import code_of, library_stamps
+
+# From the root, from home or from a drive; perhaps after a prefix, as in `local-dir:/data`.
+MACHINE_PATH = re.compile(r"(^|[\s:=,;])(~?/(?!/)|\\\\|[A-Za-z]:[\\/])\S")
 
 
 @dataclass(frozen=True)
@@ -72,28 +79,34 @@ def finalize(
                 "whoever gets the model gets that scan, face included. Nothing has been written. "
                 "Add --share-template if that is acceptable, or run the study with a public template."
             )
-        if outer is None:
-            trained = _final_fit(folder, state, name, cohort, observer, workers, address)
-        else:
-            trained = _outer_fit(folder.path, state, name, cohort, outer)
-        weights = FitStore(folder.path).weights(trained.key)
         recipe = _recipe_as_it_ran(folder.path, state, name)
+        state = state.model_copy(update={"input_files": _input_copies(folder, state, name, trains=outer is None)})
+        tested = None if outer is None else _outer_fit(folder.path, state, name, cohort, outer)
+        estimate = _estimate(folder.path, name, state.study.label_fractions[-1])  # before training, as it may refuse
+        trained = tested or _final_fit(folder, state, name, cohort, observer, workers, address)
+        weights = FitStore(folder.path).weights(trained.key)
+        settings, inputs = _for_sharing(trained.settings, folder.path, state, observer)
+        code = code_of(recipe.file) if recipe.file else None
+        modules = {module.name: module.file for module in code.modules} if code else {}
         model = SavedModel(
             method=name,
             recipe=recipe.at(Path(recipe.file.name)) if recipe.file else recipe,
             recipe_hash=file_digest(recipe.file) if recipe.file else None,
-            settings=_for_sharing(trained.settings),
+            settings=settings,
             classes=cohort.classes,
             positive=cohort.positive,
             decision=trained.decision,
             columns={str(role): header for role, header in state.study.data.columns.items()},
             weights_hash=bytes_digest(weights),
-            estimate=_estimate(folder.path, name, state.study.label_fractions[-1]),
+            estimate=estimate,
             versions=trained.versions,
             fingerprints=fingerprints(cohort, trained.rows),
+            recipe_modules={one.name: bytes_digest(one.source) for one in code.modules[1:]} if code else None,
+            recipe_libraries=library_stamps(code) if code else {},
+            input_files={place: file and file_digest(file) for place, file in inputs.items()},
         )
         card = model_card(model, state, cohort.samples.iloc[trained.rows], outer)
-        model.save(out, weights, cohort, recipe.file, card)
+        model.save(out, weights, cohort, modules | {place: file for place, file in inputs.items() if file}, card)
 
 
 def _chosen(name: str | None, methods: Mapping[str, Method]) -> str:
@@ -108,12 +121,20 @@ def _chosen(name: str | None, methods: Mapping[str, Method]) -> str:
 def _recipe_as_it_ran(run: Path, state: RunState, method: str) -> RecipeReference:
     """Whatever has become of the user's own file."""
     recipe = state.study.methods[method].recipe
-    if recipe.file is None:
-        return recipe
-    copy = run / state.recipe_files[method]
-    if not copy.is_file() or not file_digest(copy).startswith(copy.parent.name):
-        raise InputError(f"{copy} is missing, or is not the recipe that ran. `nestfold run` copies it again.")
-    return recipe.at(copy)
+    return recipe.at(recipe_copy(run, state.recipe_files[method])) if recipe.file else recipe
+
+
+def _input_copies(folder: RunFolder, state: RunState, method: str, *, trains: bool) -> dict[str, str]:
+    """The copies of the files that the method names. Format 1 kept none, so there the originals must do."""
+    if not state.folds_hash:
+        return {written: copy_input(file, folder.files) for written, file in named_files(state.study).items()}
+    copies, own = checked_copies(folder.path, state.input_files), state.study.methods[method]
+    unneeded = [] if trains else texts_in(own.written().get("weights"))
+    for written in named_paths([own]):
+        if written in state.input_files and written not in (*copies, *unneeded):
+            copy = folder.path / state.input_files[written]
+            raise InputError(f"{copy} is missing, or is not the file that was used. `nestfold run` copies it again.")
+    return copies
 
 
 def _final_fit(
@@ -136,7 +157,12 @@ def _final_fit(
     [search], maker = schedule.searches, schedule.maker
     assert search.refit and search.winner
     _, rows, probabilities = zip(*search.inner_predictions(search.winner), strict=True)
-    decision = fit_decision(maker.labels[np.concatenate(rows)], np.concatenate(probabilities), maker.positive)
+    decision = fit_decision(
+        maker.labels[np.concatenate(rows)],
+        np.concatenate(probabilities),
+        maker.positive,
+        study.report.target_sensitivity,
+    )
     fit = search.refit
     return _Trained(fit.key, fit.request.settings, plan.refit.train, decision, runner.provenance.versions)
 
@@ -159,20 +185,36 @@ def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: i
     decision = None
     if not inner.empty:
         labels = pd.Index(state.classes).get_indexer(inner["label"])
-        probabilities = inner[probability_columns(state.classes)].to_numpy(np.float32)
-        decision = fit_decision(labels, probabilities, state.classes.index(state.positive) if state.positive else None)
+        probabilities = inner[probability_columns(state.classes)].to_numpy(float)
+        positive = state.classes.index(state.positive) if state.positive else None
+        decision = fit_decision(labels, probabilities, positive, state.study.report.target_sensitivity)
     used = folds["sample"][(folds["outer"] != outer) & (folds["min_fraction"] <= fraction)]
     rows = np.flatnonzero(cohort.samples["sample"].isin(used))
     return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions)
 
 
-def _for_sharing(settings: SettingValues) -> SettingValues:
-    """A path can name a person."""
-    weights = settings.get("weights")
-    return {**settings, "weights": Path(weights).name} if isinstance(weights, str) else settings
+def _for_sharing(
+    settings: SettingValues, run: Path, state: RunState, observer: Observer
+) -> tuple[SettingValues, dict[str, Path | None]]:
+    """The settings with no path, which can name a person; and the file for each name that stands in for one."""
+    inputs: dict[str, Path | None] = {}
+
+    def in_model(text: str) -> str:
+        if copy := state.input_files.get(text):
+            inputs[copy] = run / copy
+            return copy
+        if not MACHINE_PATH.search(text):
+            return text
+        inputs[place := f"inputs/{PureWindowsPath(text).name}"] = None
+        observer.tell(f"{text} is no file, so the model has no copy. If its recipe reads it, put it at {place} there.")
+        return place
+
+    # The weights that training began with are of no use to a trained model.
+    started = {"weights": PureWindowsPath(name).name} if isinstance(name := settings.get("weights"), str) else {}
+    return with_texts({**settings, **started}, in_model), inputs
 
 
 def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
-    summary = report_run(run).tables["summary"]
+    summary = report_run(run, edits_allowed=True).tables["summary"]
     rows = summary[(summary["method"] == method) & (summary["fraction"] == fraction)]
     return cast(list[SummaryRow], rows.astype(object).where(rows.notna(), None).to_dict("records"))

@@ -64,7 +64,9 @@ def predict(
 
     from trainables.inference import prediction as inference
 
-    result = inference.predict(runnable, model.settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam)
+    result = inference.predict(
+        runnable, model.runnable_settings(folder), len(model.classes), weights, cohort.pixels, gradcam=gradcam
+    )
     table = _with_predictions(cases, result.probabilities.astype(float), model)
     Output(out).clear()  # an earlier validation's report is not about these predictions
     with whole_file(out / "predictions.csv") as file:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from data_prep.errors import InputError
 from data_prep.hashing import file_digest
 from orchestrator.evaluation.analysis import analyse
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.external import external_results
 from orchestrator.evaluation.inputs.predictions_file import read_predictions
 from orchestrator.evaluation.inputs.readers_file import read_answers
-from orchestrator.report.output import PAGE, Output, Report
+from orchestrator.report.output import Output, Report
 from orchestrator.report.text.account import scored_account
 from orchestrator.report.text.caveats import file_notes
 from orchestrator.storage.decision import Decision
@@ -34,7 +33,7 @@ def score_file(
 ) -> Report:
     """Report on predictions made anywhere."""
     settings = ReportSettings(resamples=resamples, margin=margin, subgroups=list(subgroups))
-    output = _users_folder(out)
+    output = Output.outside_a_run(out, [predictions, *filter(None, [readers])])
     file = read_predictions(predictions, positive, baseline, settings, one_row_per_patient)
     results = file.results
     if readers:
@@ -54,15 +53,7 @@ def score_external(
 ) -> Report:
     """Validate one saved model on labelled data, with its saved threshold and calibration."""
     results = external_results(predictions, method, classes, positive, decision)
-    return _write(results, notes, _users_folder(out), None)
-
-
-def _users_folder(out: Path) -> Output:
-    if (out / "run.json").exists():
-        raise InputError(f"{out} is a run folder, and its own report would be replaced. Choose another --out.")
-    output = Output(out)
-    output.refuse_to_overwrite([PAGE])
-    return output
+    return _write(results, notes, Output.outside_a_run(out), None)
 
 
 def _write(results: Results, notes: Sequence[str], output: Output, file_hash: str | None) -> Report:
@@ -70,5 +61,4 @@ def _write(results: Results, notes: Sequence[str], output: Output, file_hash: st
 
     content = compose(analyse(results), scored_account(results, file_hash), notes)
     files = files_of(content)
-    output.refuse_to_overwrite(files)
     return output.write(files, content.values, content.headline, None)

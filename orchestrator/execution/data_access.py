@@ -1,6 +1,7 @@
 """How a worker gets its data and hands back its records: from the driver's disk, or through Ray from other nodes."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,14 @@ from data_prep.files import whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.execution.versions import training_versions
 from orchestrator.storage.records import FitStore
+from orchestrator.study.named_files import texts_in, with_texts
 from trainables.contract.request import FitRequest, FitResult
+from trainables.recipes.user_modules import code_of
 
 
 @dataclass(frozen=True)
 class SentFile:
-    name: str
+    name: str  # within the node's folder of sent files
     content: Any  # a reference into Ray's object store, which keeps one copy on each node
 
 
@@ -34,6 +37,7 @@ class DataAccess:
     versions: dict[str, str]
     remote_store: Any
     remote_pixels: Any
+    copies: Mapping[str, Path]  # the run folder's, by the names that settings give them
     sent_files: dict[Path, SentFile]
 
     @property
@@ -48,23 +52,23 @@ class DataAccess:
 
     def localised(self, request: FitRequest) -> FitRequest:
         """The request with its files where this node can read them."""
-        if self.on_driver_node:
-            return request
+        local = {file: self._local_copy(sent) for file, sent in self.sent_files.items() if not self.on_driver_node}
+        places = {written: str(local.get(copy, copy)) for written, copy in self.copies.items()}
         recipe, weights = request.recipe, request.pretrained
         return dataclasses.replace(
             request,
-            recipe=recipe.at(self._local_copy(recipe.file)) if recipe.file else recipe,
-            pretrained=weights and weights.at(self._local_copy(weights.path)),
+            recipe=recipe.at(local.get(recipe.file, recipe.file)) if recipe.file else recipe,
+            settings=with_texts(request.settings, lambda text: places.get(text, text)),
+            pretrained=weights and weights.at(local.get(weights.path, weights.path)),
         )
 
-    def _local_copy(self, file: Path) -> Path:
-        sent = self.sent_files[file]
+    def _local_copy(self, sent: SentFile) -> Path:
         node: Any = ray._private.worker._global_node
         path = Path(node.get_session_dir_path()) / "nestfold" / sent.name
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.parent / "lock"):
+        with FileLock(path.parent / ".lock"):
             if not path.exists():
-                with whole_file(path) as scratch:
+                with whole_file(path, private=True) as scratch:
                     scratch.write_bytes(ray.get(sent.content))
         return path
 
@@ -72,7 +76,7 @@ class DataAccess:
 class DataSender:
     """The driver's side. It owns what is sent, so nothing is lost with a worker."""
 
-    def __init__(self, run: Path, pixels_file: Path, *, cluster: bool) -> None:
+    def __init__(self, run: Path, pixels_file: Path, copies: Mapping[str, Path], *, cluster: bool) -> None:
         node = ray.get_runtime_context().get_node_id()
         store = pixels = None
         if cluster:
@@ -82,14 +86,19 @@ class DataSender:
             )
             store = restarting_store.remote(run)
             pixels = ray.put(np.asarray(np.load(pixels_file, mmap_mode="r")))
-        self.access = DataAccess(node, run, pixels_file, training_versions(), store, pixels, {})
-        self._send = cache(_send)
+        self.access = DataAccess(node, run, pixels_file, training_versions(), store, pixels, copies, {})
+        self._send, self._send_recipe = cache(_send), cache(_send_recipe)
 
     def access_for(self, request: FitRequest) -> DataAccess:
         if self.access.remote_store is None:
             return self.access
-        files = [file for file in (request.recipe.file, request.pretrained and request.pretrained.path) if file]
-        return dataclasses.replace(self.access, sent_files={file: self._send(file) for file in files})
+        files = [
+            request.pretrained and request.pretrained.path,
+            *map(self.access.copies.get, texts_in(request.settings)),
+        ]
+        sent = {file: self._send(file) for file in files if file}
+        recipe = self._send_recipe(request.recipe.file) if request.recipe.file else {}
+        return dataclasses.replace(self.access, sent_files=sent | recipe)
 
 
 class _RemoteStore:
@@ -108,6 +117,14 @@ class _RemoteStore:
 
     def save(self, name: str, content: bytes) -> None:
         ray.get(self._actor.save.remote(name, content))
+
+
+def _send_recipe(file: Path) -> dict[Path, SentFile]:
+    """The run folder's copy, whose folder is named by its content."""
+    return {
+        module.file: SentFile(f"{file.parent.name}/{module.name}", ray.put(module.source))
+        for module in code_of(file).modules
+    }
 
 
 def _send(file: Path) -> SentFile:

@@ -9,17 +9,18 @@ from data_prep.cohort.prepared import Cohort
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
 from orchestrator.execution.start import ray_session
-from orchestrator.execution.versions import versions
+from orchestrator.execution.versions import deciding_code, versions
 from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.observer import Observer
 from orchestrator.progress import Progress
-from orchestrator.search.fits import FitMaker
+from orchestrator.search.fits import PUBLISHED, FitMaker, weights_name
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.schedule import Schedule
-from orchestrator.storage.recipe_files import name_originals, with_copied_recipes
+from orchestrator.storage.input_copies import copy_input, name_originals, with_copied_recipes
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance
+from orchestrator.study.named_files import with_texts
 from orchestrator.study.recipe_settings import corners_of
 from orchestrator.study.schema import Study
 from trainables.devices.description import Precision
@@ -39,15 +40,25 @@ class SearchRunner:
         observer: Observer,
         provenance: Provenance,
     ) -> None:
-        self._as_written, self.study = study, with_copied_recipes(study, folder.path)
+        self._as_written, self.study = study, with_copied_recipes(study, folder.files)
         self._folder, self._cohort, self._plans, self._observer = folder, cohort, plans, observer
         self.provenance = provenance
+        self._copies = {written: folder.path / name for written, name in provenance.input_files.items()}
         self.store = FitStore(folder.path)
         self.store.drop_half_written()
 
     def replay(self) -> Schedule | None:
         """The searches as far as the folder's records take them. Before any worker, `precision: auto` names no fit."""
-        precision = self.provenance.found_precision if self.study.precision == "auto" else self.study.precision
+        provenance, installed = self.provenance, deciding_code()
+        precision = provenance.found_precision if self.study.precision == "auto" else self.study.precision
+        if provenance.code != installed:
+            if provenance.versions and precision:
+                changes = _changes(provenance.code, installed)
+                if (as_it_ran := self._schedule(precision)).complete:
+                    self._observer.tell(f"Nothing is left to train, so the results stay those of {changes}.")
+                    return as_it_ran
+                self._observer.tell(f"The folder's fits are those of {changes}. They are kept, and none is reused.")
+            provenance.code, provenance.versions, provenance.device = installed, versions(), ""
         return self._schedule(precision) if precision else None
 
     def fit(
@@ -84,17 +95,17 @@ class SearchRunner:
         save: Callable[[Schedule, float | None], None],
     ) -> Schedule:
         study, provenance = self.study, self.provenance
-        for method in study.methods.values():
-            for settings in corners_of(method):
-                catalogue.pretrained_file(method.recipe, settings)
+        self._keep_weights()
         provenance.versions = {
             name: _merged(provenance.versions.get(name, ""), now) for name, now in versions().items()
         }
         with ray_session(address, workers, study.resources) as scratch:
+            from orchestrator.execution.data_access import DataSender
             from orchestrator.execution.tune_executor import TuneExecutor
 
-            files = self._folder.path, self._cohort.pixels_file
-            executor = TuneExecutor(*files, study.resources.cpus_per_fit, scratch, joined=address is not None)
+            joined = address is not None
+            sender = DataSender(self._folder.path, self._cohort.pixels_file, self._copies, cluster=joined)
+            executor = TuneExecutor(sender, study.resources.cpus_per_fit, scratch, joined=joined)
             monitor = WorkerMonitor(study.resources, workers, self._observer.tell)
             fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
             hardware = monitor.learn_hardware(executor, fits, self._show)
@@ -121,12 +132,31 @@ class SearchRunner:
         gc.collect()  # Tune's trials, so that the report can have their memory
         return schedule
 
+    def _keep_weights(self) -> None:
+        """Check all weights before Ray starts, and copy published ones, as a moved folder may have no network."""
+        for method in self.study.methods.values():
+            for settings in corners_of(method):
+                name = weights_name(catalogue.weights_source(method.recipe, settings))
+                if name.startswith(PUBLISHED) and name in self._copies:
+                    continue
+                local = with_texts(settings, lambda text: str(self._copies.get(text, text)))
+                if (found := catalogue.pretrained_file(method.recipe, local)) and name not in self._copies:
+                    self.provenance.input_files[name] = copy_input(found.path, self._folder.files)
+                    self._copies[name] = self._folder.path / self.provenance.input_files[name]
+
     def _schedule(self, precision: Precision) -> Schedule:
-        return Schedule(self._plans, FitMaker(self.study, self._cohort, precision), self.store, self._observer.tell)
+        maker = FitMaker(self.study, self._cohort, precision, self.provenance.code, self._copies)
+        return Schedule(self._plans, maker, self.store, self._observer.tell)
 
     def _show(self, progress: Progress) -> None:
         self._observer.fitting(progress)
         self._folder.write_progress(progress)
+
+
+def _changes(before: dict[str, str] | None, now: dict[str, str]) -> str:
+    if before is None:
+        return "an earlier release of nestfold"
+    return ", ".join(f"{name} {before.get(name)} (now {it})" for name, it in now.items() if before.get(name) != it)
 
 
 def _merged(listed: str, *others: str) -> str:

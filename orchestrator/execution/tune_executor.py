@@ -32,10 +32,10 @@ class _LeaveTune(BaseException):
 
 
 class TuneExecutor:
-    def __init__(self, run: Path, pixels_file: Path, threads: int, scratch: Path, *, joined: bool) -> None:
+    def __init__(self, sender: DataSender, threads: int, scratch: Path, *, joined: bool) -> None:
         self._threads, self._scratch = threads, scratch
         self._cluster = Cluster(joined=joined)
-        self._sender = DataSender(run, pixels_file, cluster=joined)
+        self._sender = sender
         self._probes: dict[Claim, list[Any]] = {}
 
     def capacity(self) -> Capacity:

@@ -25,8 +25,13 @@ def training_versions() -> dict[str, str]:
     found = {package: version.partition("+")[0] for package, version in versions(DECIDING).items()}
     spec = importlib.util.find_spec("trainables")
     files = sorted(Path(spec.origin).parent.rglob("*.py")) if spec and spec.origin else []
-    code = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
+    code = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
     return {package: found[package] for package in DECIDING} | {"nestfold's training code": code}
+
+
+def deciding_code() -> dict[str, str]:
+    """What a fit's key holds of the installed code. A release that leaves training alone keeps every fit."""
+    return {name: version for name, version in training_versions().items() if name != "nestfold"}
 
 
 def mismatch(expected: dict[str, str], address: str) -> str | None:

@@ -91,7 +91,7 @@ class FitTrial(tune.Trainable):
                 return "out_of_gpu_memory", str(error)
             if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
                 return "out_of_memory", str(error)
-            return "error", traceback.format_exc().replace(_file_of(local), _file_of(request))
+            return "error", traceback.format_exc().replace(_folder_of(local), _folder_of(request))
         try:
             store.keep(self._input.key, result, time.perf_counter() - started)
         except OSError as error:
@@ -117,5 +117,5 @@ def _reply(outcome: Outcome = "idle", message: str = "", warnings: tuple[str, ..
     return Reply(node, platform.node(), hardware.describe(), outcome, message, hardware.peak_gpu_bytes(), warnings)
 
 
-def _file_of(request: FitRequest) -> str:
-    return str(request.recipe.file or "")
+def _folder_of(request: FitRequest) -> str:
+    return str(request.recipe.file.parent) if request.recipe.file else ""

@@ -3,19 +3,21 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
 
-from data_prep.errors import InputError, listing
-from data_prep.files import whole_file
+from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
+from data_prep.owned_folder import OwnedFolder
 from orchestrator.hashing import digest
+from orchestrator.storage.run_folder import STATE_FILE
 
 CODE_SUFFIXES = (".py", ".j2", ".css")
 INDEX = ".nestfold-report.json"
 PAGE = "report.html"
+FOLDERS = ("tables", "figures")
 
 
 @dataclass(frozen=True)
@@ -40,66 +42,95 @@ def fingerprint(inputs: Iterable[Path], *options: Any) -> str:
 class Output:
     """A folder with an index of the files that the last report wrote there."""
 
-    def __init__(self, folder: Path) -> None:
-        if folder.is_file():
-            raise InputError(f"{folder} is a file, and --out needs a folder.")
+    def __init__(self, folder: Path, *, inputs: Iterable[Path] = (), private: bool = False) -> None:
         self.folder = folder
+        self._files = OwnedFolder(folder, inputs=inputs, private=private, remade=[INDEX])
         try:
             self._index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
-            self._files: dict[str, list[str]] = dict(self._index["files"])  # each name's possible hashes
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            self._index, self._files = {}, {}
+            self._hashes: dict[str, list[str]] = dict(self._index["files"])  # each name's possible hashes
+        except (OSError, ValueError, KeyError, TypeError):
+            self._index, self._hashes = {}, {}
 
-    def saved(self, expected: str) -> Report | None:
-        if self._index.get("fingerprint") != expected or not all(map(self._is_ours, self._files)):
+    @classmethod
+    def outside_a_run(cls, folder: Path, inputs: Iterable[Path] = ()) -> "Output":
+        """Claimed."""
+        if (folder / STATE_FILE).exists():
+            raise InputError(f"{folder} is a run folder, and its own results would be replaced. Choose another --out.")
+        output = cls(folder, inputs=inputs)
+        output.claim()
+        return output
+
+    @property
+    def names(self) -> list[str]:
+        """The files of the report that is there, with its index."""
+        return [*self._hashes, INDEX] if self._hashes else []
+
+    def saved(self, expected: str | None, *, edits_allowed: bool = False) -> Report | None:
+        """The report that is there, if it is whole and has this fingerprint. With None, any will do."""
+        if "tables" not in self._index or not self._hashes or expected not in (None, self._index["fingerprint"]):
             return None
+        for name, hashes in self._hashes.items():
+            if not (file := self.folder / name).is_file() or not (edits_allowed or file_digest(file) in hashes):
+                return None
         tables = {
             name: pd.DataFrame(saved["data"], columns=saved["columns"], dtype=object).astype(saved["types"])
             for name, saved in self._index["tables"].items()
         }
-        return self._report(self._files, tables, self._index["headline"])
+        return self._report(self._hashes, tables, self._index["headline"])
 
-    def refuse_to_overwrite(self, names: Iterable[str]) -> None:
-        blocked = [name for name in names if (self.folder / name).exists() and not self._is_ours(name)]
-        blocked += [name for name in ("tables", "figures") if (self.folder / name).is_file()]
-        if blocked:
-            raise InputError(
-                f"The report would overwrite files in {self.folder} that nestfold did not write, or that have been "
-                f"edited since. Move them, or choose another --out:\n{listing(blocked)}"
-            )
+    def is_revised_by(self, files: Mapping[str, bytes]) -> bool:
+        """Whether another release wrote the report that is there, and these files would change or drop its tables."""
+        tables = [name for name in self._hashes if name.endswith(".csv")]
+        changed = any(name not in files or bytes_digest(files[name]) not in self._hashes[name] for name in tables)
+        return changed and "tables" in self._index and self._index.get("code") != fingerprint([])
+
+    def claim(self, *, alone: bool = False) -> None:
+        """Refuse before any work. With `alone`, a first report shares its folders with no other file.
+
+        That is for work that takes long, as a report's names are known only at its end.
+        """
+        self._adopt()
+        names = [PAGE, INDEX, *self._hashes, *(f"{folder}/file" for folder in FOLDERS)]
+        self._files.claim(names, folders=FOLDERS if alone and not self._index else ())
 
     def write(
         self, files: Mapping[str, bytes], tables: dict[str, pd.DataFrame], headline: str, mark: str | None
     ) -> Report:
+        self._adopt()
+        self._files.claim_for(files)
         hashes = {name: [bytes_digest(content)] for name, content in files.items()}
-        stale = [name for name in self._files if name not in files and self._is_ours(name)]
+        stale = [name for name in self._hashes if name not in files]
         # Listed before they are written, so that a report cut short is cleaned up by the next one.
-        both = {name: self._files.get(name, []) + hashes.get(name, []) for name in {*self._files, *hashes}}
+        both = {name: self._hashes.get(name, []) + hashes.get(name, []) for name in {*self._hashes, *hashes}}
         self._write_index({"files": both})
         for name in stale:
-            (self.folder / name).unlink(missing_ok=True)
+            self._files.remove(name)
         for name, content in files.items():
-            with whole_file(self.folder / name) as file:
-                file.write_bytes(content)
+            self._files.write(name, content)
         saved = {
             name: table.to_dict("split", index=False) | {"types": table.dtypes.astype(str).to_dict()}
             for name, table in tables.items()
         }
-        self._write_index({"files": hashes, "fingerprint": mark, "headline": headline, "tables": saved})
+        self._write_index(
+            {"files": hashes, "fingerprint": mark, "code": fingerprint([]), "headline": headline, "tables": saved}
+        )
         return self._report(files, tables, headline)
 
     def clear(self) -> None:
-        self.write({}, {}, "", None)
+        if self._hashes:
+            self.write({}, {}, "", None)
 
-    def _is_ours(self, name: str) -> bool:
-        file = self.folder / name
-        inside = not Path(name).is_absolute() and ".." not in Path(name).parts
-        return inside and file.is_file() and file_digest(file) in self._files.get(name, [])
+    def _adopt(self) -> None:
+        """Format 1 had this index, and no ledger."""
+        for name, hashes in self._hashes.items():
+            self._files.adopt(name, hashes)
+        if self._index:
+            self._files.adopt(INDEX)
 
     def _write_index(self, index: dict[str, Any]) -> None:
-        with whole_file(self.folder / INDEX) as file:
-            file.write_text(json.dumps(index), encoding="utf-8")
+        self._files.write(INDEX, json.dumps(index).encode())
+        self._index, self._hashes = index, index["files"]
 
     def _report(self, names: Iterable[str], tables: dict[str, pd.DataFrame], headline: str) -> Report:
-        figures = {Path(name).stem: self.folder / name for name in names if name.startswith("figures/")}
+        figures = {Path(name).stem: self.folder / name for name in names if PurePosixPath(name).match("figures/*.svg")}
         return Report(tables, figures, headline, self.folder / PAGE)

@@ -1,18 +1,24 @@
 """A fit and its key, which hashes all that decides its output."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest, seed_from
 from orchestrator.search.folds import Split
+from orchestrator.study.named_files import with_texts
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
+from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
 from trainables.contract.request import FitRequest, SettingValues
 from trainables.devices.description import Precision
 from trainables.recipes import catalogue
+
+PUBLISHED = "timm:"
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,25 @@ class _SplitFacts:
     held_out_hash: str
 
 
+def weights_name(source: WeightsSource) -> str:
+    """What a run folder's copy of these weights is listed under."""
+    return str(source.local or (f"{PUBLISHED}{source.timm_model}" if source.download else ""))
+
+
 class FitMaker:
     """Makes a study's fits. Held-out labels and marks go into neither a request nor a key."""
 
-    def __init__(self, study: Study, cohort: Cohort, precision: Precision) -> None:
+    def __init__(
+        self,
+        study: Study,
+        cohort: Cohort,
+        precision: Precision,
+        code: Mapping[str, str] | None = None,
+        copies: Mapping[str, Path] | None = None,
+    ) -> None:
+        """`code` is what is installed; format 1's keys have none. `copies` stand in for the files that are named."""
+        self._code, self._copies = [code] if code else [], {} if copies is None else copies
+        self._read_copy = cache(WeightsFile.read)
         self.study, self.cohort, self.precision = study, cohort, precision
         self.labels = cohort.samples["label"].map({name: i for i, name in enumerate(cohort.classes)}).to_numpy(int)
         self.positive = cohort.classes.index(cohort.positive) if cohort.positive else None
@@ -60,7 +81,7 @@ class FitMaker:
     ) -> Fit:
         recipe = self.study.methods[method].recipe
         settings = settings_of(self.study.methods[method], searched)
-        pretrained = catalogue.pretrained_file(recipe, settings)
+        pretrained = self._pretrained(recipe, settings)
         facts = self._facts(split)
         lineage = digest(
             recipe.name,
@@ -70,9 +91,11 @@ class FitMaker:
             len(self.cohort.classes),
             facts.seed,
             facts.training_hash,
+            *self._code,
         )[:32]
         # Weights count by their content, in the lineage, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings
+        keyed = with_texts(keyed, self._by_content)
         key = digest(lineage, keyed, round(budget, 9), keep, facts.held_out_hash)[:32]
         request = FitRequest(
             recipe=recipe,
@@ -92,6 +115,14 @@ class FitMaker:
             trained_again=not (self.study.folds.refit or keep) and budget == 1,
         )
         return Fit(key, method, fraction, split, request)
+
+    def _pretrained(self, recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
+        if copy := self._copies.get(weights_name(catalogue.weights_source(recipe, settings))):
+            return self._read_copy(copy)
+        return catalogue.pretrained_file(recipe, settings)
+
+    def _by_content(self, text: str) -> str:
+        return self._read_copy(self._copies[text]).digest if text in self._copies else text
 
     def _facts_of(self, split: Split) -> _SplitFacts:
         hashes = self.cohort.pixel_hashes

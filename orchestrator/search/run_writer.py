@@ -1,16 +1,16 @@
 """Keeps a run folder's run.json and CSV files in step with its schedule."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest
 from orchestrator.search.folds import folds_table
 from orchestrator.search.results import result_tables
 from orchestrator.search.schedule import Schedule
 from orchestrator.search.study_plan import StudyPlan
+from orchestrator.storage.history import hash_of_folds
+from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance, RunState
-from orchestrator.storage.tables import CASE, table_file, write_run_table
+from orchestrator.storage.tables import CASE, write_run_table
+from orchestrator.study.descriptions import describe_methods
 from orchestrator.study.schema import Study
 
 
@@ -21,47 +21,46 @@ def data_hash(cohort: Cohort) -> str:
 class RunWriter:
     def __init__(
         self,
-        run: Path,
+        folder: RunFolder,
         plan: StudyPlan,
         cohort: Cohort,
         with_copies: Study,
         provenance: Provenance,
-        earlier: RunState | None,
-        clear_report: Callable[[], None],
+        seen: list[str],
     ) -> None:
-        self._run, self._plan, self._cohort, self._provenance, self._earlier = run, plan, cohort, provenance, earlier
-        self.findings, self._data_hash = plan.audit.findings, data_hash(cohort)
+        self._files, self._plan, self._cohort, self._provenance, self._seen = (
+            folder.files,
+            plan,
+            cohort,
+            provenance,
+            seen,
+        )
+        self._data_hash, self._descriptions = data_hash(cohort), describe_methods(with_copies.methods)
+        self._folds = folds_table(cohort.samples, plan.folds)
+        self._folds_hash = hash_of_folds(self._folds)
         copies = {name: method.recipe.file for name, method in with_copies.methods.items()}
-        self._recipe_files = {name: str(file.relative_to(run)) for name, file in copies.items() if file}
-        self._clear_report = clear_report
+        self._recipe_files = {name: file.relative_to(folder.path).as_posix() for name, file in copies.items() if file}
         self._saved: tuple[int, int] | None = None
 
-    def save(self, schedule: Schedule | None, seconds_left: float | None) -> None:
-        state = self._state(schedule, seconds_left)
-        same_inputs = self._earlier is not None and state.has_inputs_of(self._earlier)
-        # In this order, a folder caught halfway neither claims to be complete nor shows another study's report.
-        if not same_inputs and self._saved is None:
-            if self._earlier:
-                self._earlier.as_incomplete().write(self._run)
-            table_file(self._run, "search").unlink(missing_ok=True)  # or its candidates would pass for this study's
-        if not (state.complete and same_inputs):
-            state.as_incomplete().write(self._run)
-            if self._saved is None:
-                self._clear_report()
+    def save(self, schedule: Schedule | None, seconds_left: float | None, *, was_complete: bool = False) -> None:
+        """In this order, a folder caught halfway does not claim to be complete."""
+        state = self.state(schedule, seconds_left)
+        if not (state.complete and was_complete):
+            state.as_incomplete().write(self._files)
         if self._saved != (counts := (state.fits_done, state.fits_failed)):
-            tables = result_tables(schedule, state.classes)
-            tables["folds"] = folds_table(self._cohort.samples, self._plan.folds)
-            for name, table in tables.items():
-                write_run_table(self._run, name, table, state.classes, state.study.folds.repeats)
+            for name, table in (result_tables(schedule, state.classes) | {"folds": self._folds}).items():
+                write_run_table(self._files, name, table, state.classes, state.study.folds.repeats)
             self._saved = counts
         if state.complete:
-            state.write(self._run)
+            # Its own design goes without saying, so that running a finished study again changes no byte.
+            state.model_copy(update={"seen": sorted(set(state.seen) - {state.design})}).write(self._files)
 
-    def _state(self, schedule: Schedule | None, seconds_left: float | None) -> RunState:
+    def state(self, schedule: Schedule | None, seconds_left: float | None = None) -> RunState:
         cohort, plan, study = self._cohort, self._plan, self._plan.study
         if not study.folds.split:
             folds = study.folds.model_copy(update={"outer": len(plan.folds[0].outer_folds)})
             study = study.model_copy(update={"folds": folds})
+        assert cohort.preprocessing
         done = len(schedule.records) if schedule else 0
         return RunState(
             complete=bool(schedule and schedule.complete),
@@ -74,12 +73,18 @@ class RunWriter:
             classes=cohort.classes,
             positive=cohort.positive,
             kind=cohort.kind,
-            size=cohort.pixels.shape[-1],
+            size=cohort.preprocessing.size,
+            preprocessing=cohort.preprocessing,
             own_folds="fold" in cohort.samples,
             data_hash=self._data_hash,
-            audit=self.findings,
+            audit=plan.audit.findings,
             precision=schedule.maker.precision if schedule else None,
             found_precision=self._provenance.found_precision,
             device=self._provenance.device,
             versions=self._provenance.versions,
+            descriptions=self._descriptions,
+            input_files=self._provenance.input_files,
+            code=self._provenance.code,
+            folds_hash=self._folds_hash,
+            seen=self._seen,
         )

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import shutil
 import zipfile
 from dataclasses import dataclass, replace
@@ -12,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.files import whole_file
+from data_prep.files import SCRATCH_NAME, whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.errors import StudyFailed
 from trainables.contract.request import Curve, FitResult
 
 SNAPSHOT_BYTES = 20 * 2**30
+SNAPSHOT_NAME = re.compile(r"[0-9a-f]{32,}")
 
 
 class DamagedRecord(StudyFailed):
@@ -58,6 +60,8 @@ def _record_file(run: Path, key: str) -> Path:
 
 
 class FitStore:
+    """Its files are named by hashes, so they need no ledger: a file of any other name is left alone."""
+
     def __init__(self, run: Path) -> None:
         self._run, self._fits, self._snapshots = run, run / "fits", run / "snapshots"
 
@@ -65,7 +69,7 @@ class FitStore:
         """Put a fit's record in place, after its weights. No result means that it diverged."""
         weights = (result and result.weights) or b""
         if weights:
-            with whole_file(self._weights_file(key), durable=True) as file:
+            with whole_file(self._weights_file(key), durable=True, private=True) as file:
                 file.write_bytes(weights)
         facts = {
             "curve": result.curve if result else [],
@@ -80,7 +84,7 @@ class FitStore:
         if result:
             optional = {"embeddings": result.embeddings, "gradcam": result.gradcam}
             arrays |= {name: array for name, array in optional.items() if array is not None}
-        with whole_file(_record_file(self._run, key), durable=True) as file:
+        with whole_file(_record_file(self._run, key), durable=True, private=True) as file:
             np.savez(file, **arrays)
 
     def record(self, key: str) -> Record | None:
@@ -113,13 +117,13 @@ class FitStore:
 
     def save(self, name: str, content: bytes) -> None:
         # A snapshot only saves work, so a full disk must not fail the fit here.
-        with contextlib.suppress(OSError), whole_file(self._snapshots / name) as file:
+        with contextlib.suppress(OSError), whole_file(self._snapshots / name, private=True) as file:
             file.write_bytes(content)
 
     def trim_snapshots(self) -> None:
         """Drop the oldest beyond a fixed size, or beyond half of the room that the disk has for them."""
         with contextlib.suppress(FileNotFoundError):
-            newest_first = sorted(((f.stat(), f) for f in self._snapshots.glob("[!.]*")), key=lambda f: -f[0].st_mtime)
+            newest_first = sorted(((f.stat(), f) for f in self._snapshot_files()), key=lambda f: -f[0].st_mtime)
             held = sum(stat.st_size for stat, _ in newest_first)
             room = min(SNAPSHOT_BYTES, (shutil.disk_usage(self._snapshots).free + held) // 2)
             for stat, file in newest_first:
@@ -128,11 +132,19 @@ class FitStore:
                     file.unlink()
 
     def drop_snapshots(self) -> None:
-        shutil.rmtree(self._snapshots, ignore_errors=True)
+        self.drop_half_written()
+        for file in self._snapshot_files():
+            file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self._snapshots.rmdir()
 
     def drop_half_written(self) -> None:
         for file in [*self._fits.glob(".partial-*"), *self._snapshots.glob(".partial-*")]:
-            file.unlink(missing_ok=True)
+            if SCRATCH_NAME.fullmatch(file.name):
+                file.unlink(missing_ok=True)
+
+    def _snapshot_files(self) -> list[Path]:
+        return [file for file in self._snapshots.glob("*") if SNAPSHOT_NAME.fullmatch(file.name)]
 
     def _weights_file(self, key: str) -> Path:
         return self._fits / f"{key}.safetensors"

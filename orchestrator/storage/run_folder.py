@@ -1,7 +1,7 @@
-"""A run folder's lock, and how far its run has come. Light on imports, for `status`."""
+"""A run folder's lock, its own files, and how far its run has come. Light on imports, for `status`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -9,14 +9,21 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from data_prep.errors import InputError
-from data_prep.files import whole_file
+from data_prep.files import make_folder, whole_file
+from data_prep.owned_folder import WORKING_FOLDER, OwnedFolder, visible_files
 from orchestrator.progress import MethodProgress, Progress
 from orchestrator.storage import tables
 from orchestrator.storage.versioned_json import DamagedFile, read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE_FILE = "run.json"
-OUR_NAMES = ("prepared", "fits", "snapshots", "recipes", "tables", "figures", "report.html", STATE_FILE)
+HISTORY = "history"
+TABLE_FILES = tuple(tables.table_file(Path(), name).name for name in tables.COLUMNS)
+AUDIT_FILES = ("audit.csv", "review.html")
+RECORDS = (STATE_FILE, *TABLE_FILES, *AUDIT_FILES)
+COPIES = ("recipes", "inputs")
+FOLDERS = ("fits", "snapshots", HISTORY, *COPIES)
+LOCK_FILE = f"{WORKING_FOLDER}/lock"
 
 
 @dataclass(frozen=True)
@@ -30,15 +37,16 @@ class FitCounts:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         self.path = path.resolve()
+        self.files = OwnedFolder(self.path, inputs=inputs, remade=(STATE_FILE, *TABLE_FILES, *COPIES))
         self.prepared = self.path / "prepared"
         self._state_file = self.path / STATE_FILE
-        self._lock_file = self.path / ".nestfold" / "lock"
-        self._progress_file = self.path / ".nestfold" / "progress.json"
+        self._lock_file = self.path / LOCK_FILE
+        self._progress_file = self.path / WORKING_FOLDER / "progress.json"
 
     def counts(self) -> FitCounts:
-        state = read_versioned(self._state_file, "run folder", FORMAT_VERSION)
+        _, state = read_versioned(self._state_file, "run folder", FORMAT_VERSION)
         try:
             return FitCounts(**{field.name: state[field.name] for field in fields(FitCounts)})
         except KeyError:
@@ -60,11 +68,45 @@ class RunFolder:
     def has_state(self) -> bool:
         return self._state_file.exists()
 
+    @property
+    def is_earlier_version(self) -> bool:
+        return self.path.parent.name == HISTORY and (self.path.parents[1] / STATE_FILE).exists()
+
+    def claim(self) -> None:
+        """Refuse a folder in which a run would replace, or mix with, anything that is not nestfold's."""
+        if self.is_earlier_version:
+            raise InputError(
+                f"{self.path} is an earlier version of a study, and stays as it is. To work on it again, give its "
+                f"study.yaml to `nestfold run` with --out {self.path.parents[1]}, which has its fits."
+            )
+        self.files.lock_file(LOCK_FILE)
+        self.adopt()
+        self.files.claim(RECORDS, folders=() if self.files.has_written(STATE_FILE) else FOLDERS)
+
+    def adopt(self) -> None:
+        """Give a ledger to a run folder that has none, as those of format 1 have not."""
+        if self.files.has_written(STATE_FILE) or not self.has_state:
+            return
+        self.counts()
+        version, _ = read_versioned(self._state_file, "run folder", FORMAT_VERSION)
+        prepared = OwnedFolder(self.prepared)
+        for name in visible_files(self.prepared):
+            prepared.adopt(name)
+        copies = [f"{folder}/{name}" for folder in COPIES for name in visible_files(self.path / folder)]
+        for name in (*copies, *TABLE_FILES, *(AUDIT_FILES if version > 1 else ()), STATE_FILE):
+            self.files.adopt(name)
+
+    def clear_tables(self) -> None:
+        """The predictions go first, since a folder that has them is taken to hold results."""
+        for name in sorted((*TABLE_FILES, *AUDIT_FILES), key=lambda name: name != "predictions.csv"):
+            self.files.remove(name)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder ours. The system frees the lock when its holder dies, however that happens."""
-        self._refuse_strangers_files()
-        self._lock_file.parent.mkdir(parents=True, exist_ok=True)
+        self.claim()
+        make_folder(self.path, private=True, unversioned=True)
+        make_folder(self._lock_file.parent, private=True)
         try:
             held = FileLock(self._lock_file).acquire(timeout=1)  # long enough for a `status` to let go
         except Timeout:
@@ -81,16 +123,7 @@ class RunFolder:
         if not self._lock_file.parent.exists():
             return False
         try:
-            with FileLock(self._lock_file, timeout=0):
+            with FileLock(self.files.lock_file(LOCK_FILE), timeout=0):
                 return False
         except OSError as error:  # a folder that we may only read has no run of ours
             return isinstance(error, Timeout)
-
-    def _refuse_strangers_files(self) -> None:
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file, and --out needs a folder.")
-        if self._lock_file.parent.exists() or (self.has_state and self.counts()):
-            return
-        names = [*OUR_NAMES, *(tables.table_file(self.path, name).name for name in tables.COLUMNS)]
-        if taken := [name for name in names if (self.path / name).exists()]:
-            raise InputError(f"{self.path} is not a run folder, and a run would overwrite its {', '.join(taken)}.")

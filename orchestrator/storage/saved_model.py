@@ -1,20 +1,25 @@
 """A saved model: one folder that `predict` needs nothing else beside."""
 
 import shutil
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TypedDict
 
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import save_preprocessing
 from data_prep.errors import InputError
+from data_prep.files import SCRATCH_NAME
 from data_prep.hashing import bytes_digest, file_digest
+from data_prep.owned_folder import OwnedFolder
 from orchestrator.storage.decision import Decision
 from orchestrator.storage.versioned_json import read_versioned, write_versioned
+from orchestrator.study.named_files import with_texts
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import SettingValues
+from trainables.recipes.user_modules import UNVERSIONED, code_of, library_stamps
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INDEX_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 CARD_FILE = "model_card.md"
@@ -45,10 +50,13 @@ class SavedModel:
     estimate: list[SummaryRow]  # the nested study's summary rows for this method
     versions: dict[str, str]
     fingerprints: list[str]  # of the scans that it was trained on
+    recipe_modules: dict[str, str] | None = None  # the hash of each one that the recipe imports; format 1 kept none
+    recipe_libraries: dict[str, str] = field(default_factory=dict)  # see `library_stamps`
+    input_files: dict[str, str | None] = field(default_factory=dict)  # that settings name, with the hash of each copy
 
     @classmethod
     def open(cls, folder: Path) -> "SavedModel":
-        saved = read_versioned(folder / INDEX_FILE, "saved model", FORMAT_VERSION)
+        _, saved = read_versioned(folder / INDEX_FILE, "saved model", FORMAT_VERSION)
         try:
             saved["recipe"] = RecipeReference.parse(saved["recipe"])
             saved["decision"] = saved["decision"] and Decision.from_stored(saved["decision"])
@@ -58,21 +66,29 @@ class SavedModel:
         except (TypeError, AttributeError) as error:
             raise InputError(f"{folder / INDEX_FILE} is damaged: {error}") from None
 
-    def save(self, folder: Path, weights: bytes, cohort: Cohort, recipe: Path | None, card: str) -> None:
-        """The index goes in last, so a folder that has one is whole."""
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            (folder / WEIGHTS_FILE).write_bytes(weights)
-            save_preprocessing(cohort, folder)
-            if recipe:
-                shutil.copyfile(recipe, folder / recipe.name)
-            (folder / CARD_FILE).write_text(card, encoding="utf-8")
-            index = {field.name: getattr(self, field.name) for field in fields(self)}
+    def save(self, folder: Path, weights: bytes, cohort: Cohort, copies: Mapping[str, Path], card: str) -> None:
+        """`copies` are the recipe's and the settings' files. The index goes in last, to mark a whole folder."""
+        files = OwnedFolder.for_new_files(folder)
+        files.drop_half_written()
+        with files.staging() as staging:
+            (staging / WEIGHTS_FILE).write_bytes(weights)
+            save_preprocessing(cohort, staging)
+            for name, file in copies.items():
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, staging / name)
+            (staging / CARD_FILE).write_text(card, encoding="utf-8")
+            index = {own.name: getattr(self, own.name) for own in fields(self)}
             index |= {"recipe": str(self.recipe), "decision": self.decision and self.decision.stored()}
-            write_versioned(folder / INDEX_FILE, FORMAT_VERSION, index)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)  # it was empty, and half a model would block the next try
-            raise
+            write_versioned(OwnedFolder.for_new_files(staging), INDEX_FILE, FORMAT_VERSION, index)
+            files.move_in(staging, last=INDEX_FILE)
+
+    def runnable_settings(self, folder: Path) -> SettingValues:
+        """With the files that they name where they now lie."""
+        for name, expected in self.input_files.items():
+            if expected and not ((folder / name).is_file() and file_digest(folder / name) == expected):
+                raise InputError(f"{folder / name} is missing or damaged. Copy the model's folder again.")
+        places = {name: str(folder.resolve() / name) for name in self.input_files}
+        return dict(with_texts(self.settings, lambda text: places.get(text, text)))
 
     def weights(self, folder: Path) -> bytes:
         file = folder / WEIGHTS_FILE
@@ -96,9 +112,21 @@ class SavedModel:
             raise InputError(f"--recipe: there is no file {file}.")
         if file_digest(file) != self.recipe_hash:
             raise InputError(f"{file} differs from the recipe that trained this model, {folder / own.name}.")
+        code = code_of(file)
+        found = {module.name: bytes_digest(module.source) for module in code.modules[1:]}
+        if self.recipe_modules is not None and (odd := sorted(dict(found.items() ^ self.recipe_modules.items()))):
+            raise InputError(
+                f"The modules that {file} imports differ from those that trained this model: {', '.join(odd)}. "
+                f"The model's folder has them, so give --recipe {folder / own.name}"
+            )
+        stamps = library_stamps(code)
+        for name, stamp in self.recipe_libraries.items():
+            if stamp.startswith(UNVERSIONED) and stamps.get(name, "").startswith(UNVERSIONED) and stamps[name] != stamp:
+                raise InputError(f"The recipe imports {name}, which has been edited since it trained this model.")
         return self.recipe.at(file)
 
 
 def require_empty(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.is_dir() and not all(SCRATCH_NAME.fullmatch(entry.name) for entry in folder.iterdir()):
         raise InputError(f"{folder} is not empty, and a model is never written over anything. Choose another --out.")
+    OwnedFolder.for_new_files(folder).claim()

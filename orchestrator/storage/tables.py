@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from data_prep.errors import InputError
-from data_prep.files import whole_file
+from data_prep.owned_folder import OwnedFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,9 +44,11 @@ def table_file(run: Path, name: str) -> Path:
     return run / f"{name}.csv"
 
 
-def write_run_table(run: Path, name: TableName, table: "pd.DataFrame", classes: Sequence[str], repeats: int) -> None:
+def write_run_table(
+    files: OwnedFolder, name: TableName, table: "pd.DataFrame", classes: Sequence[str], repeats: int
+) -> None:
     absent = {one for one in OPTIONAL if one not in table} | ({"repeat"} if repeats == 1 else set())
-    with whole_file(table_file(run, name)) as file:
+    with files.file(table_file(files.root, name).name) as file:
         table[[column for column in columns_of(name, classes) if column not in absent]].to_csv(file, index=False)
 
 

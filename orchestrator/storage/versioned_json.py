@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
-from data_prep.files import whole_file
+from data_prep.owned_folder import OwnedFolder
 
 
 class DamagedFile(InputError):
@@ -14,8 +14,8 @@ class DamagedFile(InputError):
         super().__init__(f"{file} is damaged, or is not nestfold's.")
 
 
-def read_versioned(file: Path, what: str, newest: int) -> dict[str, Any]:
-    """The file's other keys, for its own type to parse."""
+def read_versioned(file: Path, what: str, newest: int) -> tuple[int, dict[str, Any]]:
+    """The file's version, and its other keys for its own type to parse."""
     if not file.is_file():
         raise InputError(f"{file.parent} is not a {what}: it has no {file.name}.")
     try:
@@ -25,10 +25,9 @@ def read_versioned(file: Path, what: str, newest: int) -> dict[str, Any]:
         raise DamagedFile(file) from None
     if version > newest:
         raise InputError(f"{file} has format version {version}; this nestfold reads up to {newest}. Upgrade it.")
-    return {key: value for key, value in content.items() if key != "format_version"}
+    return version, {key: value for key, value in content.items() if key != "format_version"}
 
 
-def write_versioned(file: Path, version: int, content: Mapping[str, object]) -> None:
+def write_versioned(files: OwnedFolder, name: str, version: int, content: Mapping[str, object]) -> None:
     text = json.dumps({"format_version": version, **content}, indent=1, ensure_ascii=False)
-    with whole_file(file, durable=True) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    files.write(name, text.encode(errors="backslashreplace"), durable=True)

@@ -15,8 +15,8 @@ from trainables.contract.request import RecipeError
 
 MAX_FILE_BYTES = 10_000_000
 MAX_MODULES = 2000
-# Every fit's key covers these already, and no file of the user's stands in for one.
-ALWAYS_THERE = frozenset({"nestfold", "torch", "timm", "numpy"}) | sys.stdlib_module_names
+# What every fit runs with. No file of the user's stands in for one.
+ALWAYS_THERE = frozenset({"nestfold", "torch", "timm", "numpy", "safetensors"}) | sys.stdlib_module_names
 OUR_PACKAGES = ("trainables", "orchestrator", "data_prep")
 INSTALLED = {"site-packages", "dist-packages"}
 UNVERSIONED = "source "  # begins the stamp of a library that is not installed, and so may be edited

@@ -33,7 +33,7 @@ def run_results(run: SavedRun) -> Results:
         seed=study.seed,
         test_to_train=1 / (outer_folds - 1) if outer_folds > 1 else None,
         unfinished=_unfinished(run, arms),
-        answers=read_answers(study.report.readers, samples, cases.classes) if study.report.readers else None,
+        answers=read_answers(run.readers_file, samples, cases.classes) if run.readers_file else None,
     )
     return replace(results, inner_choice=list(_inner_choice(run, results)))
 

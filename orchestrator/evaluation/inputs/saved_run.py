@@ -11,6 +11,7 @@ import pandas as pd
 
 from data_prep.cohort.prepared import INDEX_FILE, Cohort
 from orchestrator.evaluation.cases import Arm, Cases
+from orchestrator.storage.input_copies import input_copy
 from orchestrator.storage.records import read_record
 from orchestrator.storage.run_folder import STATE_FILE
 from orchestrator.storage.run_state import RunState
@@ -29,8 +30,23 @@ class SavedRun:
     def input_files(self) -> list[Path]:
         """All that decides the report. Fit records are named by a hash of their inputs, which outer_fits.csv lists."""
         tables = [table_file(self.folder, name) for name in COLUMNS]
-        readers = [self.study.report.readers] if self.study.report.readers else []
+        readers = [self.readers_file] if self.readers_file else []
         return [self.folder / STATE_FILE, self.folder / "prepared" / INDEX_FILE, *tables, *readers]
+
+    @cached_property
+    def readers_file(self) -> Path | None:
+        """The folder's copy. Format 1 kept none, and names the user's own file, which may be gone."""
+        named = self.study.report.readers
+        if copy := self.state.input_files.get(str(named)):
+            return input_copy(self.folder, copy)
+        return named if named and named.is_file() else None
+
+    @property
+    def missing(self) -> list[str]:
+        """What the study asks for and the folder cannot give, in words that name no path."""
+        if self.study.report.readers and not self.readers_file:
+            return ["The readers are not shown: their table is missing. Restore it, and run the study again."]
+        return []
 
     @cached_property
     def cohort(self) -> Cohort | None:

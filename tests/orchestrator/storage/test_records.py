@@ -50,8 +50,9 @@ def test_weights_that_have_changed_are_refused(tmp_path):
 def test_snapshots_are_bounded_oldest_first(tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.storage.records.SNAPSHOT_BYTES", 25)
     store = FitStore(tmp_path)
-    for age, name in enumerate("abc"):
+    names = [letter * 40 for letter in "abc"]
+    for age, name in enumerate(names):
         store.save(name, b"0123456789")
         os.utime(tmp_path / "snapshots" / name, (age, age))
     store.trim_snapshots()
-    assert [store.load(name) for name in "abc"] == [None, b"0123456789", b"0123456789"]
+    assert [store.load(name) for name in names] == [None, b"0123456789", b"0123456789"]

@@ -1,0 +1,14 @@
+"""Reading an older run.json as today's. The file itself changes only when the study is run again."""
+
+from typing import Any
+
+
+def run_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Where a default has changed since, the study is given the value that it ran with."""
+    study, kind = state["study"], state["kind"]
+    study = study | {
+        "data": {"stretch": True, "intensity": "minmax" if kind == "volume" else "full_range"} | study["data"],
+        "search": {"validate_fixed": False} | study.get("search", {}),
+    }
+    preprocessing = {"kind": kind, "size": state["size"], "regions": study["data"].get("regions") or None}
+    return {"preprocessing": preprocessing} | state | {"study": {"equal_steps": False} | study}
