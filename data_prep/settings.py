@@ -25,7 +25,7 @@ LARGEST_VOLUME_SIZE = 256
 AXES = {"volume": ("R", "A", "S"), "image": ("height", "width")}
 USUAL_PERCENTILES = (0.5, 99.5)
 ONLY_FOR = {"robust": "volume", "full_range": "image"}
-RULE_FORMS = "A rule is {window: [LOW, HIGH]}, {percentiles: [LOW, HIGH]}, minmax, auto, robust (volumes) or full_range (images)."
+RULE_FORMS = "A rule is {window: [LOW, HIGH]}, {percentiles: [LOW, HIGH]}, minmax, auto, robust or full_range."
 Number = TypeVar("Number", int, float)
 
 

@@ -2,19 +2,29 @@
 
 import math
 import os
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import InputError
+from data_prep.manifest.headers import header_key
+from data_prep.settings import CropOn, Kind
 
 BOX_ROLES = ("x_min", "y_min", "x_max", "y_max")
 POINT_ROLES = ("x", "y")
-MARK_ROLES = ("mask", *BOX_ROLES, *POINT_ROLES)
+MARK_ROLES = ("mask", *BOX_ROLES, *POINT_ROLES)  # of an image
+COORDINATES = {"image": POINT_ROLES, "volume": (*POINT_ROLES, "z")}
+CROP_ROLES = {"mask": ("mask",), "point": (*COORDINATES["volume"], *BOX_ROLES)}
+SIDE_HEADERS = (
+    re.compile(r"(b?box_|roi_|lesion_)?w(idth)?(_px)?"),
+    re.compile(r"(b?box_|roi_|lesion_)?h(eight)?(_px)?"),
+)
 
 
 @dataclass(frozen=True)
 class Mark:
-    """Coordinates are in pixels of the image as a viewer shows it, from its top left corner."""
+    """Coordinates are a volume's RAS mm, or pixels of an image as a viewer shows it, from its top left corner."""
 
     row: int
     mask: Path | None
@@ -27,14 +37,44 @@ def locate(written: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / os.path.expanduser(written.replace("\\", "/"))))  # noqa: PTH111
 
 
-def read_mark(row: int, cells: dict[str, str], folder: Path) -> Mark | None:
+def mark_roles(columns: Collection[str], kind: Kind) -> list[str]:
+    """The columns that hold marks. Without an x beside it, or in a study of images, `z` is the user's own."""
+    point = COORDINATES[kind if "x" in columns else "image"]
+    return [role for role in ("mask", *BOX_ROLES, *point) if role in columns]
+
+
+def read_mark(row: int, cells: dict[str, str], folder: Path, kind: Kind, crop: CropOn | None) -> Mark | None:
     mask = locate(cells["mask"], folder) if cells.get("mask") else None
-    if mask and not os.path.isfile(mask):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+    if mask and not os.path.exists(mask):  # noqa: PTH110 (Path.exists raises on an overlong name)
         raise InputError(f"the mask {cells['mask']!r} does not exist (looked for {mask})")
-    box, point = _coordinates(cells, BOX_ROLES), _coordinates(cells, POINT_ROLES)
+    point = _coordinates(cells, COORDINATES[kind]) if cells.get("x") or cells.get("y") else ()
+    if kind == "volume" and (boxed := [role for role in BOX_ROLES if cells.get(role)]):
+        raise InputError(f"a volume's mark is a mask, or x, y and z; rename or remove the columns {boxed}")
+    box = _box(cells, point) if kind == "image" else ()
+    if crop and not (mask if crop == "mask" else point or box):
+        needed = "a mask" if crop == "mask" else ", ".join(COORDINATES[kind])
+        raise InputError(f"`crop: {crop}` needs {needed} in every row, whatever its class, and this row has none")
+    return Mark(row, mask, box, point) if mask or box or point else None
+
+
+def _box(cells: dict[str, str], point: tuple[float, ...]) -> tuple[float, ...]:
+    """From two corners, or from the top left one with a width and a height."""
+    sides = [next((name for name in cells if known.fullmatch(header_key(name))), "") for known in SIDE_HEADERS]
+    has_sides = all(cells.get(name) for name in sides)
+    if has_sides and "x_max" not in cells and "y_max" not in cells and (corner := _coordinates(cells, BOX_ROLES[:2])):
+        width, height = _coordinates(cells, tuple(sides))
+        box: tuple[float, ...] = (*corner, corner[0] + width, corner[1] + height)
+    else:
+        box = _coordinates(cells, BOX_ROLES)
+    if point and has_sides and not box:
+        raise InputError(
+            f"x and y stand beside {' and '.join(sides)}, so they may be a box's corner or its centre. If they are its "
+            "top left corner, add `columns: {x_min: x, y_min: y}` under `data`; if they are a point, rename the "
+            "other two columns"
+        )
     if box and (box[0] >= box[2] or box[1] >= box[3]):
         raise InputError(f"the box {box} has no area; x_min and y_min must be below x_max and y_max")
-    return Mark(row, mask, box, point) if mask or box or point else None
+    return box
 
 
 def _coordinates(cells: dict[str, str], roles: tuple[str, ...]) -> tuple[float, ...]:

@@ -1,6 +1,6 @@
 """A manifest's rows, each with its file and its sample id, less those that the study excludes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import TypeVar
 import pandas as pd
 
 from data_prep.manifest.ids import scan_ids
-from data_prep.manifest.marks import Mark, locate
+from data_prep.manifest.marks import CROP_ROLES, Mark, locate
 from data_prep.manifest.naming import label_key, tidy
+from data_prep.manifest.roles import file_roles
 from data_prep.settings import DataSettings
 
 Key = TypeVar("Key", bound=Hashable)
@@ -24,6 +25,15 @@ class Row:
     scan: str = ""  # the default id of its file
     mark: Mark | None = None
 
+    def files(self, settings: DataSettings) -> dict[str, Path]:
+        """One for each channel, by role."""
+        others = {role: locate(self.cells[role], settings.manifest.parent) for role in file_roles(settings)[1:]}
+        return {"path": self.file} | others
+
+    def crop_centre(self, settings: DataSettings) -> tuple[str, ...]:
+        """The cells that say where its crop lies. Rows of one file that differ in these are different samples."""
+        return tuple(self.cells[role] for role in CROP_ROLES.get(settings.crop or "", ()) if self.cells.get(role))
+
 
 def named_rows(table: pd.DataFrame, settings: DataSettings) -> list[Row]:
     """The rows with a file, a region and a sample id each. Without a region column a head gives every region."""
@@ -32,13 +42,18 @@ def named_rows(table: pd.DataFrame, settings: DataSettings) -> list[Row]:
         for number, cells in zip(table.index.tolist(), table.to_dict("records"), strict=True)
     ]
     ids = scan_ids(row.file for row in rows)
+    mask_ids = scan_ids(locate(row.cells["mask"], settings.manifest.parent) for row in rows if settings.crop == "mask")
     known_regions = {label_key(name): name for name in settings.regions}
     every_region = bool(settings.regions) and "region" not in table
+    rows_of_file = Counter(row.file for row in rows)
     named = []
     for row in rows:
         for region in settings.regions if every_region else [row.cells.get("region", "")]:
             cells = row.cells | {role: tidy(row.cells[role]) for role in ("sample", "patient") if role in row.cells}
-            cells.setdefault("sample", ids[row.file])
+            centre = row.crop_centre(settings) if rows_of_file[row.file] > 1 else ()
+            if centre and settings.crop == "mask":
+                centre = (mask_ids[locate(centre[0], settings.manifest.parent)],)
+            cells.setdefault("sample", "_".join([ids[row.file], *centre]))
             if settings.regions:
                 cells["region"] = known_regions.get(label_key(region), region)
                 if cells["sample"] and ("sample" not in table or (every_region and len(settings.regions) > 1)):

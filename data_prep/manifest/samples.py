@@ -8,11 +8,11 @@ import pandas as pd
 
 from data_prep.errors import InputError, listing
 from data_prep.manifest.faults import class_faults, faults_between_rows, row_faults
-from data_prep.manifest.marks import MARK_ROLES, read_mark
+from data_prep.manifest.marks import CROP_ROLES, mark_roles, read_mark
 from data_prep.manifest.naming import label_key, usual_spellings
-from data_prep.manifest.roles import with_role_names
+from data_prep.manifest.roles import file_roles, with_role_names
 from data_prep.manifest.rows import Row, grouped, named_rows, without_excluded
-from data_prep.manifest.source import Source
+from data_prep.manifest.source import Channel, Source
 from data_prep.manifest.table import read_table
 from data_prep.readers.formats import kind_of
 from data_prep.settings import DataSettings, Kind
@@ -36,18 +36,22 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
         raise InputError(f"{settings.manifest} has {len(table):,} rows; the limit is {MOST_ROWS:,}.")
     if for_prediction:
         unused = [role for role in ("label", "patient") if role in table and not table[role].any()]
-        table = table.drop(columns=[*unused, *MARK_ROLES, "fold"], errors="ignore")
+        marks = set(mark_roles(table.columns, settings.kind or "volume")) - set(CROP_ROLES.get(settings.crop or "", ()))
+        table = table.drop(columns=[*unused, *marks, "fold"], errors="ignore")
     rows, faults = without_excluded(named_rows(table, settings), settings)
     if not rows:
         raise InputError(f"{settings.manifest} has no samples{' left after `exclude`' * bool(settings.exclude)}.")
 
-    kinds = {row.file: kind_of(row.file) for row in rows if row.cells["path"] and os.path.exists(row.file)}  # noqa: PTH110
+    files = {file for row in rows for role, file in row.files(settings).items() if row.cells[role]}
+    kinds = {file: kind_of(file) for file in files if os.path.exists(file)}  # noqa: PTH110
     tally = Counter(sorted(filter(None, kinds.values()))).most_common()
     kind: Kind = settings.kind or ("volume" if settings.regions or not tally else tally[0][0])
+    settings.preprocessing(kind)  # refuses settings that do not suit this kind
     for index, row in enumerate(rows):
         own = list(row_faults(row, kinds, kind, settings))
         try:
-            rows[index] = replace(row, mark=read_mark(row.number, row.cells, settings.manifest.parent))
+            mark = read_mark(row.number, row.cells, settings.manifest.parent, kind, settings.crop)
+            rows[index] = replace(row, mark=mark)
         except InputError as error:
             own.append(str(error))
         faults += [f"row {row.number}: {fault}" for fault in own]
@@ -62,7 +66,8 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
         raise InputError(f"{settings.manifest} cannot be used:\n{listing(list(dict.fromkeys(faults)))}")
 
     groups = [group for _, group in sorted(grouped(rows, lambda row: row.cells["sample"]).items())]
-    samples = pd.DataFrame([_merged_cells(group, spellings) for group in groups], dtype=str)
+    of_sources = [*file_roles(settings), *mark_roles(table.columns, kind)]
+    samples = pd.DataFrame([_merged_cells(group, spellings, of_sources) for group in groups], dtype=str)
     if "patient" not in samples and not for_prediction:
         # The regions of one head are one patient even so.
         first_samples = {group[0].file: group[0] for group in reversed(groups)}
@@ -73,9 +78,9 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
     return Manifest(samples, classes, positive, kind, [_source(group, settings) for group in groups])
 
 
-def _merged_cells(group: list[Row], spellings: dict[str, str]) -> dict[str, str]:
+def _merged_cells(group: list[Row], spellings: dict[str, str], left_out: list[str]) -> dict[str, str]:
     """One sample's cells. Its rows are its lesions, which may differ in the user's own columns."""
-    columns = [column for column in group[0].cells if column not in ("path", *MARK_ROLES)]
+    columns = [column for column in group[0].cells if column not in left_out]
     cells = {column: "; ".join(sorted({row.cells[column] for row in group} - {""})) for column in columns}
     if "label" in cells:
         cells["label"] = spellings[label_key(group[0].cells["label"])]
@@ -86,4 +91,5 @@ def _source(group: list[Row], settings: DataSettings) -> Source:
     first = group[0]
     region = first.cells["region"] if settings.regions else None
     marks = tuple(row.mark for row in group if row.mark)
-    return Source(first.file, first.cells["path"], tuple(row.number for row in group), region, marks)
+    channels = tuple(map(Channel, settings.channels, first.files(settings).values()))
+    return Source(first.file, first.cells["path"], tuple(row.number for row in group), region, marks, channels[1:])

@@ -66,7 +66,7 @@ def test_one_error_lists_every_fault_with_its_row(tmp_path):
         ("path,patient,label\na.nii,1,a\nb.nii,2,b", {"columns": {"patient": "PatID"}}, "'PatID'.*no such column"),
         ("path,patient,label,x,y\na.png,1,a,3,\nb.png,2,b,,", {}, "row 2: x, y must all be numbers"),
         ("path,patient,label,mask\na.png,1,a,m.png\nb.png,2,b,", {}, "row 2: the mask 'm.png' does not exist"),
-        ("path,patient,label,x,y\na.nii,1,a,3,4\nb.nii,2,b,,", {}, "row 2: lesion marks are for 2D"),
+        ("path,patient,label,x,y\na.nii,1,a,3,4\nb.nii,2,b,,", {}, "row 2: x, y, z must all be numbers"),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(tmp_path, text, options, cause):
