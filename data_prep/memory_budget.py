@@ -9,7 +9,8 @@ import psutil
 from data_prep.allocation import spare_memory
 from data_prep.errors import InputError
 
-# A reader calls this between the header and the pixels, with the bytes that it will need. Calls add up, and may wait.
+# A reader calls this between the header and the pixels, with the bytes that it will need. It may wait.
+# A scan with several files calls it for each, and keeps the largest amount.
 Reserve = Callable[[int], None]
 SHARED_PART = 0.8  # the rest is for what the estimates miss, such as memory that is freed but not yet returned
 
@@ -34,7 +35,9 @@ class MemoryBudget:
 
         def reserve(needed: int) -> None:
             nonlocal held
-            needed += held or working_space
+            needed += working_space
+            if needed <= held:
+                return
             # A cgroup kills with no word, so there would be no error to catch.
             if needed > self._most:
                 raise MemoryError(f"it needs about {needed / 1e9:.2f} GB, and {self._most / 1e9:.2f} GB is left")

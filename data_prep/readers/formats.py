@@ -1,53 +1,45 @@
-"""The list of file formats, and what a file's name says about it.
+"""The list of file formats, and which of them a path holds.
 
-A reader takes a path and `reserve`. It checks the header, calls `reserve` once, and only then decodes the pixels.
-It returns a `Volume` in the file's own axis order and number type, or an upright 8-bit RGB image.
-It refuses a file with an InputError that gives the cause but not the path; any other error means a damaged file.
+A reader takes a path and checks its header. It returns an `OpenVolume`, in the file's own axis order, or an
+`OpenPicture`. Their `decode` calls `reserve` before it reads the pixels.
+A reader refuses a file with an InputError that gives the cause but not the path; any other error means a damaged file.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from PIL import Image
-
-from data_prep.memory_budget import Reserve
-from data_prep.readers.dicom import has_preamble, read_dicom
-from data_prep.readers.nifti import header_and_voxels, read_nifti
-from data_prep.readers.nrrd_and_meta import read_meta_image, read_nrrd, with_data_file
-from data_prep.readers.pictures import read_picture
-from data_prep.readers.volume import Volume
+from data_prep.errors import InputError
+from data_prep.readers.dicom.files import SUFFIXES as DICOM_SUFFIXES
+from data_prep.readers.dicom.files import is_dicom, kind_of_file
+from data_prep.readers.dicom.files import is_series as is_series
+from data_prep.readers.dicom.stills import open_dicom_still
+from data_prep.readers.dicom.volumes import open_dicom_volume
+from data_prep.readers.nifti import header_and_voxels, open_nifti, with_sidecar
+from data_prep.readers.nrrd_and_meta import open_meta_image, open_nrrd, with_data_file
+from data_prep.readers.picture import OpenPicture
+from data_prep.readers.pictures import open_picture
+from data_prep.readers.volume import OpenVolume
 from data_prep.settings import Kind
-
-VolumeReader = Callable[[Path, Reserve], Volume]
-ImageReader = Callable[[Path, Reserve], Image.Image]
 
 
 @dataclass(frozen=True)
 class Format:
     suffixes: tuple[str, ...]  # in lower case
-    read_volume: VolumeReader | None = None
-    read_image: ImageReader | None = None
+    open_volume: Callable[[Path], OpenVolume] | None = None
+    open_picture: Callable[[Path], OpenPicture] | None = None
     files: Callable[[Path], list[Path]] | None = None  # lists a scan's files, where it may have more than one
 
 
-def is_dicom(path: Path) -> bool:
-    """Scanners often give slices no ending, so those are told by their preamble."""
-    if path.name.startswith((".", "DICOMDIR")) or not path.is_file():
-        return False
-    return suffix in DICOM_SUFFIXES if (suffix := suffix_of(path)) else has_preamble(path)
-
-
-DICOM_SUFFIXES = (".dcm",)
-_read_dicom = partial(read_dicom, is_slice=is_dicom)
+DICOM = Format(DICOM_SUFFIXES, open_dicom_volume, open_dicom_still)
 FORMATS = (
-    Format((".nii.gz", ".nii"), read_volume=read_nifti),
-    Format((".hdr",), read_volume=read_nifti, files=header_and_voxels),
-    Format((".nrrd", ".nhdr"), read_volume=read_nrrd, files=with_data_file),
-    Format((".mha", ".mhd"), read_volume=read_meta_image, files=with_data_file),
-    Format(DICOM_SUFFIXES, read_volume=_read_dicom),
-    Format((".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"), read_image=read_picture),
+    Format((".nii.gz", ".nii"), open_nifti, files=with_sidecar),
+    Format((".hdr",), open_nifti, files=header_and_voxels),
+    Format((".nrrd", ".nhdr"), open_nrrd, files=with_data_file),
+    Format((".mha", ".mhd"), open_meta_image, files=with_data_file),
+    DICOM,
+    Format((".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"), open_picture=open_picture),
 )
 _BY_SUFFIX = {suffix: known for known in FORMATS for suffix in known.suffixes}
 KNOWN_SUFFIXES = tuple(_BY_SUFFIX)
@@ -63,28 +55,44 @@ def stem_of(path: Path) -> str:
 
 
 def kind_of(path: Path) -> Kind | None:
+    """Only a DICOM file is opened to tell."""
     known = _format_of(path)
-    return "volume" if known.read_volume else "image" if known.read_image else None
+    if known is DICOM and path.is_file():
+        return kind_of_file(path)
+    return "volume" if known.open_volume else "image" if known.open_picture else None
 
 
 def files_of(path: Path) -> list[Path]:
-    """Every file that a scan's pixels depend on."""
+    """Every file that a scan's sample depends on."""
     if path.is_dir():
         return sorted(file for file in path.iterdir() if file.is_file())
-    files = _format_of(path).files
-    return files(path) if files else [path]
+    known = _BY_SUFFIX.get(suffix_of(path))
+    return known.files(path) if known and known.files else [path]
 
 
-def volume_reader(path: Path) -> VolumeReader:
+def open_as_volume(path: Path) -> OpenVolume:
     """A file with no known ending, as a template may be, is tried as DICOM."""
-    return _format_of(path).read_volume or _read_dicom
+    known = _format_of(path)
+    if known.suffixes and not known.open_volume:
+        raise InputError("it is a 2D image, not a volume")
+    return (known.open_volume or open_dicom_volume)(path)
 
 
-def image_reader(path: Path) -> ImageReader:
+def open_as_picture(path: Path) -> OpenPicture:
     """A file with no known ending, as a mask may be, is tried as a picture."""
-    return _format_of(path).read_image or read_picture
+    known = _format_of(path)
+    if path.is_dir() or (known.suffixes and not known.open_picture):
+        raise InputError("it is a volume, not a 2D image")
+    return (known.open_picture or open_picture)(path)
 
 
 def _format_of(path: Path) -> Format:
     """A folder is a DICOM series."""
-    return _BY_SUFFIX.get(DICOM_SUFFIXES[0] if path.is_dir() else suffix_of(path), Format(()))
+    if path.is_dir():
+        return DICOM
+    if suffix := suffix_of(path):
+        return _BY_SUFFIX[suffix]
+    with suppress(OSError):
+        if is_dicom(path):
+            return DICOM
+    return Format(())

@@ -3,24 +3,47 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from data_prep.errors import InputError
-from data_prep.memory_budget import Reserve
-from data_prep.readers.itk import read_file, using_itk
-from data_prep.readers.volume import Volume
+from data_prep.readers.itk import open_with_itk
+from data_prep.readers.volume import OpenVolume
 
 NRRD_ORIENTATION = rb"(?im)^space: *(left|right|[LR][AP]S)"
+NRRD_DIRECTIONS = rb"(?im)^space ?directions:"
+NRRD_THIRD_AXIS_IS_TIME = rb"(?im)^kinds:(?=.*\btime\b)( +\S+){3} *\r?$"
 META_ORIENTATION = rb"(?m)^(TransformMatrix|Orientation|Rotation) *="
 DATA_FILE = rb"(?im)^(?:data ?file:|ElementDataFile *=) *(.+?)\s*$"
+UNITS = rb"(?im)^(?:(?:space ?)?units:|DistanceUnits *=)(?!=)(.*)$"
+MILLIMETRES = {
+    **dict.fromkeys(("m", "metre"), 1000.0),
+    **dict.fromkeys(("cm", "centimetre"), 10.0),
+    **dict.fromkeys(("mm", "millimetre", "?", "pixel", "pixels"), 1.0),
+    **dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron", "microns", "micrometre"), 1e-3),
+    **dict.fromkeys(("nm", "nanometre"), 1e-6),
+}
 
 
-def read_nrrd(path: Path, reserve: Reserve) -> Volume:
-    with using_itk():
-        return read_file(path, reserve, lambda file: bool(_in_header(NRRD_ORIENTATION, file)))
+def open_nrrd(path: Path) -> OpenVolume:
+    if _in_header(NRRD_THIRD_AXIS_IS_TIME, path):
+        raise InputError("it is a time series of slices; save one 3D volume")
+    oriented = bool(_in_header(NRRD_ORIENTATION, path) and _in_header(NRRD_DIRECTIONS, path))
+    return open_with_itk(with_data_file(path), "NrrdImageIO", oriented=oriented, millimetres=_millimetres(path))
 
 
-def read_meta_image(path: Path, reserve: Reserve) -> Volume:
-    with using_itk():
-        return read_file(path, reserve, lambda file: bool(_in_header(META_ORIENTATION, file)))
+def open_meta_image(path: Path) -> OpenVolume:
+    oriented = bool(_in_header(META_ORIENTATION, path))
+    return open_with_itk(with_data_file(path), "MetaImageIO", oriented=oriented, millimetres=_millimetres(path))
+
+
+def _millimetres(path: Path) -> np.ndarray:
+    """In one unit of the header's lengths, along each axis of its space."""
+    stated = _in_header(UNITS, path)
+    units = stated[1].decode(errors="replace").lower().replace('"', " ").split()[:3] if stated else []
+    names = [re.sub(r"met(er|re)s?$", "metre", unit) for unit in units]
+    if unknown := [unit for unit, name in zip(units, names, strict=True) if name not in MILLIMETRES]:
+        raise InputError(f"its lengths are in {unknown[0]!r}, which is no known unit of length; save them in mm")
+    return np.resize([MILLIMETRES[name] for name in names] or [1.0], 3)
 
 
 def with_data_file(path: Path) -> list[Path]:

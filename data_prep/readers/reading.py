@@ -1,7 +1,8 @@
 """Reading a file of any format into one frame. An InputError from here gives the cause but not the path."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,40 +10,72 @@ from PIL import Image
 
 from data_prep.errors import InputError
 from data_prep.memory_budget import Reserve, reserve_nothing
-from data_prep.readers.formats import image_reader, volume_reader
-from data_prep.readers.volume import Volume
+from data_prep.readers.formats import kind_of, open_as_picture, open_as_volume
+from data_prep.readers.picture import Picture
+from data_prep.readers.volume import UnevenSlices, Volume
+from data_prep.settings import Kind
 
 
-def read_volume(path: Path, *, sides_matter: bool = False, reserve: Reserve = reserve_nothing) -> Volume:
-    """Finite float32 voxels that are not all equal, with axes as near as can be to right, anterior, superior."""
-    with _explaining_damage(_last_line):
-        stored = volume_reader(path)(path, reserve)
-    if stored.uncertain_sides and sides_matter:
-        raise InputError(
-            f"{stored.uncertain_sides}, so left and right are uncertain; convert it again from the scanner's files"
-        )
-    return _in_ras_order(stored)
+@dataclass(frozen=True)
+class Header:
+    kind: Kind
+    shape: tuple[int, ...]  # along right, anterior and superior; or height and width
+    spacing: tuple[float, ...] | None  # in mm, in the same order
+    modality: str | None
+    tilt: float = 0.0  # how many degrees the axes are from square, as a tilted gantry leaves them
+    uneven: bool = False
+
+
+def read_volume(
+    path: Path, *, sides_matter: bool = False, may_be_constant: bool = False, reserve: Reserve = reserve_nothing
+) -> Volume:
+    """Finite voxels, with axes as near as can be to right, anterior, superior.
+
+    They may be whole numbers, and a turned view of the file's own order: a large scan is in memory once.
+    """
+    with _explaining_damage():
+        opened = open_as_volume(path)
+        if (doubt := opened.outline.uncertain_sides) and sides_matter:
+            raise InputError(f"{doubt}, so left and right are uncertain; convert it again from the scanner's files")
+        voxels = opened.decode(reserve)
+    if not may_be_constant and all((plane == voxels[0, 0, 0]).all() for plane in voxels.T):
+        raise InputError(f"it is constant: every voxel is {voxels[0, 0, 0]:g}")
+    return _in_ras_order(replace(opened.outline, voxels=voxels.astype(np.float32)))
+
+
+def read_picture(path: Path, reserve: Reserve = reserve_nothing) -> Picture:
+    with _explaining_damage():
+        return open_as_picture(path).decode(reserve)
 
 
 def read_image(path: Path, reserve: Reserve = reserve_nothing) -> Image.Image:
-    """Upright 8-bit RGB."""
-    with _explaining_damage(str):
-        return image_reader(path)(path, reserve)
+    """Upright 8-bit RGB, as a viewer shows it."""
+    return read_picture(path, reserve).shown()
+
+
+def read_header(path: Path) -> Header:
+    """What can be known without decoding a pixel."""
+    with _explaining_damage():
+        if kind_of(path) == "image":
+            picture = open_as_picture(path)
+            return Header("image", picture.shape, picture.spacing, picture.modality)
+        volume = _in_ras_order(open_as_volume(path).outline)
+    axes = volume.affine[:3, :3] / volume.spacing
+    tilt = float(np.degrees(np.arccos(min(abs(np.linalg.det(axes)), 1))))
+    spacing = tuple(volume.spacing.tolist())
+    return Header("volume", volume.voxels.shape, spacing, volume.modality, round(tilt, 1), bool(volume.uneven))
 
 
 @contextmanager
-def _explaining_damage(cause_of: Callable[[Exception], str]) -> Iterator[None]:
+def _explaining_damage() -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the decoders raise many types, and each means an unreadable file
-        raise InputError(f"it cannot be read, and may be truncated or damaged ({cause_of(error)})") from error
-
-
-def _last_line(error: Exception) -> str:
-    """The earlier lines of ITK's errors name its own source files."""
-    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+        # The earlier lines of ITK's errors name its own source files.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+        raise InputError(f"it cannot be read, and may be truncated or damaged ({cause})") from error
 
 
 def _in_ras_order(stored: Volume) -> Volume:
@@ -50,16 +83,13 @@ def _in_ras_order(stored: Volume) -> Volume:
 
     if not np.isfinite(stored.affine).all() or np.linalg.matrix_rank(stored.affine[:3, :3]) < 3:
         raise InputError("its header's voxel size or orientation is zero or not a number")
-    order = orientations.io_orientation(stored.affine)
-    affine = stored.affine @ orientations.inv_ornt_aff(order, stored.voxels.shape)
-    with np.errstate(over="ignore"):
-        # Adding zero turns -0.0 into 0.0, which hashes differently.
-        voxels = np.add(orientations.apply_orientation(stored.voxels, order), 0, dtype=np.float32, order="F")
-    if not (finite := np.isfinite(voxels)).all():
-        if not finite.any():
-            raise InputError("none of its voxels is a number")
-        lowest = voxels.min(where=finite, initial=np.inf)
-        np.copyto(voxels, lowest, where=np.logical_not(finite, out=finite))  # in place, to stay within `peak_bytes`
-    if voxels.min() == voxels.max():
-        raise InputError(f"it is constant: every voxel is {voxels.min():g}")
-    return Volume(voxels, affine, stored.uncertain_sides)
+    order, uneven = orientations.io_orientation(stored.affine), stored.uneven
+    if uneven:
+        (axis, direction), positions = order[uneven.axis], uneven.positions
+        uneven = UnevenSlices(int(axis), positions if direction > 0 else positions[-1] - positions[::-1])
+    return replace(
+        stored,
+        voxels=orientations.apply_orientation(stored.voxels, order),
+        affine=stored.affine @ orientations.inv_ornt_aff(order, stored.voxels.shape),
+        uneven=uneven,
+    )

@@ -2,14 +2,17 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.memory_budget import Reserve
 
 MOST_VOXELS = 2**29
 NO_ORIENTATION = "its header gives no orientation"
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM and ITK count towards the left and the back
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,20 @@ class Volume:
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
+class OpenVolume:
+    """A file whose header has been read and checked."""
+
+    outline: Volume  # all but the voxels, which are `blank`
+    decode: Callable[[Reserve], np.ndarray]
+
+
+def blank(shape: tuple[int, ...]) -> np.ndarray:
+    """Voxels that take no memory, for a shape that `check_shape` allows."""
+    check_shape(shape)
+    return np.broadcast_to(np.uint8(0), shape[:3])
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     """Refuse from the header alone, before any memory is claimed."""
     written = " x ".join(map(str, shape))
@@ -88,8 +105,3 @@ def check_shape(shape: tuple[int, ...]) -> None:
         raise InputError(f"it is a single slice ({written}), not a volume; for DICOM, name the series' folder")
     if math.prod(shape) > MOST_VOXELS:
         raise InputError(f"its header claims {written} voxels; the limit is {MOST_VOXELS:,} in all")
-
-
-def peak_bytes(shape: tuple[int, ...], decoded_bytes: int) -> int:
-    """To read and crop a volume: two copies of the decoded voxels, or one and its float32 copy, or two of those."""
-    return math.prod(shape) * (max(2 * decoded_bytes, decoded_bytes + 4, 8) + 1)
