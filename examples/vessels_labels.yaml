@@ -5,7 +5,7 @@ data:
   one_row_per_patient: true
   positive: aneurysm
   size: 28
-folds: {outer: 5, repeats: 5}
+folds: {outer: 5, repeats: 3}
 seed: 0
 label_fractions: [0.6, 0.8, 1.0]
 search: {validate_fixed: false}  # a curve needs no threshold, so the time goes to repeats

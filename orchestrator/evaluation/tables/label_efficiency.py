@@ -8,7 +8,7 @@ import pandas as pd
 
 from orchestrator.evaluation.cases import Arm, Results
 from orchestrator.evaluation.scored import Scored, Tables
-from orchestrator.evaluation.statistics.significance import paired
+from orchestrator.evaluation.statistics.significance import compare
 
 
 def efficiency_metrics(results: Results) -> list[str]:
@@ -27,9 +27,10 @@ def label_efficiency_tables(scored: Scored) -> Tables:
     margin = results.settings.margin
 
     def against_reference(arm: Arm, metric: str) -> dict[str, Any]:
-        test = paired(results, bootstrap, scores[arm][metric], scores[reference][metric])
+        test = compare(bootstrap, scores[arm][metric], scores[reference][metric])
         return (
-            {"method": arm.method, "fraction": arm.fraction, "metric": metric, "mean": scores[arm][metric].mean}
+            {"method": arm.method, "fraction": arm.fraction, "metric": metric}
+            | {"estimate": scores[arm][metric].value, "mean": scores[arm][metric].mean}
             | {name: test[name] for name in ("difference", "ci_low", "ci_high")}
             | {"within_margin": bool(arm is reference or test["ci_low"] > -margin), "finished": arm.complete}
         )

@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 from orchestrator.evaluation.scored import Scored, Tables
 from orchestrator.evaluation.tables.calibration import calibration_tables
+from orchestrator.evaluation.tables.characteristics import characteristic_tables
 from orchestrator.evaluation.tables.classes import class_tables
 from orchestrator.evaluation.tables.comparisons import comparison_tables
 from orchestrator.evaluation.tables.counts import count_tables
+from orchestrator.evaluation.tables.decision_curve import decision_curve_tables
 from orchestrator.evaluation.tables.label_efficiency import label_efficiency_tables
+from orchestrator.evaluation.tables.learning_curve import learning_curve_tables
 from orchestrator.evaluation.tables.lesions import lesion_tables
 from orchestrator.evaluation.tables.patients import patient_tables
 from orchestrator.evaluation.tables.performance import performance_tables
@@ -16,11 +19,19 @@ from orchestrator.evaluation.tables.search import search_tables
 from orchestrator.evaluation.tables.subgroups import subgroup_tables
 
 # Each gives the tables that apply, by name.
-ALWAYS: list[Callable[[Scored], Tables]] = [performance_tables, comparison_tables, count_tables, search_tables]
+ALWAYS: list[Callable[[Scored], Tables]] = [
+    performance_tables,
+    comparison_tables,
+    count_tables,
+    characteristic_tables,
+    search_tables,
+]
 ONCE_AN_ARM_HAS_FINISHED: list[Callable[[Scored], Tables]] = [
+    learning_curve_tables,
     label_efficiency_tables,
     class_tables,
     calibration_tables,
+    decision_curve_tables,
     patient_tables,
     subgroup_tables,
     reader_tables,

@@ -19,13 +19,14 @@ def labels_needed(results: Results, values: pd.DataFrame) -> Table:
             found += " (the reference)"
         return {f"By {metric_name(row['metric'])}": found if row["finished"] else "unfinished"}
 
-    basis = "conditional on the fitted models" if results.test_to_train is None else "from the corrected t-test"
+    basis = "which allows for retraining" if results.cases.retrained else "conditional on the fitted models"
     claim = (
         f"The smallest share of the labels at which a method, there and at every larger share, is within {margin:g} of "
         f"{_reference(results)}: the paired 95% interval ({basis}) lies wholly above -{margin:g}. “Not shown” means "
         "that the interval allows a larger loss, not that the method is worse. Not adjusted for the number of methods."
     )
-    return Table(Section.LABEL_EFFICIENCY, "Labels needed", claim, show(values, ["method"], needed_cell))
+    shown = show(values, ["method"], needed_cell)
+    return Table(Section.LABEL_EFFICIENCY, "Fractions that match, with no curve", claim, shown, folded=True)
 
 
 def label_efficiency(results: Results, values: pd.DataFrame) -> Table:
@@ -34,7 +35,10 @@ def label_efficiency(results: Results, values: pd.DataFrame) -> Table:
         if not row["finished"]:
             return {name: "unfinished", f"{name} difference": ""}
         is_reference = results.arm(row["method"], row["fraction"]) is reference_arm(results)
-        return {name: number(row["mean"]), f"{name} difference": "reference" if is_reference else difference_cell(row)}
+        return {
+            name: number(row["estimate"]),
+            f"{name} difference": "reference" if is_reference else difference_cell(row),
+        }
 
     caption = f"Each score minus that of {_reference(results)}."
     return Table(Section.LABEL_EFFICIENCY, "Each fraction", caption, show(values, ARM, gap_cells), folded=True)

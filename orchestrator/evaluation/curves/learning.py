@@ -1,0 +1,117 @@
+"""Each method's learning curve, with the curves that other patients and other trainings might have given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from orchestrator.evaluation.scored import Scored
+from orchestrator.evaluation.statistics.intervals import Interval
+from orchestrator.evaluation.statistics.power_law import PowerLaws, fit_power_laws
+from orchestrator.evaluation.statistics.resampling import Estimate
+from orchestrator.hashing import seed_from
+
+TWICE = 2.0  # the farthest fraction that a curve is trusted to
+MOST_DRAWS = 2000
+LIMITS = (0.025, 0.975)
+
+
+@dataclass(frozen=True, eq=False)
+class LearningCurve:
+    fractions: np.ndarray
+    fitted: PowerLaws  # one curve
+    drawn: PowerLaws  # one for each bootstrap draw, which all methods share
+    patient_noise: float  # the standard errors of a score with all labels that the fractions do not share
+    training_noise: float
+    widening: tuple[float, float]  # below and above: how much farther the scores' own intervals reach than their draws
+
+    def band(self, fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        fitted, (low, high) = self.fitted.at(fractions)[:, 0], np.quantile(self.drawn.at(fractions), LIMITS, axis=1)
+        return fitted, np.clip(low - self.widening[0], 0, fitted), np.clip(high + self.widening[1], fitted, 1)
+
+    def gain(self) -> Interval:
+        """From all the labels to twice as many."""
+        return _interval(_gain(self.fitted), _gain(self.drawn))
+
+    def fraction_to_match(self, baseline: "LearningCurve", margin: float) -> Interval:
+        """Where this curve comes within the margin of the baseline's at its largest fraction; 0 to infinity."""
+        largest = baseline.fractions[-1]
+        fitted = self.fitted.reaching(baseline.fitted.at(largest) - margin)
+        return _interval(fitted, self.drawn.reaching(baseline.drawn.at(largest) - margin))
+
+    def lead_with_twice(self, baseline: "LearningCurve") -> Interval:
+        largest = baseline.fractions[-1]
+        fitted = self.fitted.at(TWICE) - baseline.fitted.at(largest)
+        return _interval(fitted, self.drawn.at(TWICE) - baseline.drawn.at(largest))
+
+    def gain_width_with(self, fractions: np.ndarray, times_the_repeats: float) -> float:
+        """The width of the gain's interval in another study of these patients, if this curve is the true one."""
+        generator = np.random.default_rng(0)
+        noise = np.hypot(self.patient_noise, self.training_noise / np.sqrt(times_the_repeats))
+        scores = self.fitted.at(fractions) + noise * _scatter(fractions, MOST_DRAWS, generator)
+        low, high = np.quantile(_gain(fit_power_laws(fractions, scores, noise, generator.random(MOST_DRAWS))), LIMITS)
+        return float(high - low)
+
+
+def learning_curves(scored: Scored, metric: str) -> dict[str, LearningCurve]:
+    """Of the methods that have finished, with a score and an interval at two fractions or more."""
+    results, curves = scored.results, {}
+    for method in results.methods:
+        arms = sorted((arm for arm in results.arms if arm.method == method), key=lambda arm: arm.fraction)
+        estimates = [scored.scores[arm][metric] for arm in arms]
+        if len(arms) > 1 and all(one.draws is not None and np.isfinite(one.ci_low) for one in estimates):
+            fractions = np.array([arm.fraction for arm in arms])
+            curves[method] = fit_curve(fractions, estimates, seed_from(results.seed, method))
+    return curves
+
+
+def fit_curve(fractions: np.ndarray, estimates: Sequence[Estimate], seed: int) -> LearningCurve:
+    """Each draw refits the curve to its own scores, moved by one resampling of the patients and one of the fits."""
+    scores, generator = np.array([[one.value] for one in estimates]), np.random.default_rng(seed)
+    draws = np.array([np.asarray(one.draws, float)[:MOST_DRAWS] for one in estimates])
+    patients = np.nan_to_num(draws - np.nanmean(draws, axis=1, keepdims=True))
+    count = patients.shape[1]
+
+    folds = np.array([one.folds for one in estimates])
+    folds = folds[:, np.isfinite(folds).all(axis=0)]
+    patient_noise = _unshared_spread(fractions, patients)
+    training_noise = _unshared_spread(fractions, folds) / np.sqrt(max(folds.shape[1], 1))
+    noise = np.hypot(patient_noise, training_noise)
+    fitted = fit_power_laws(fractions, scores, noise, 0.5)
+    # Scores that stray farther from the curve than their noise explains are noisier than they seemed.
+    misfit = (fractions @ (scores - fitted.at(fractions)) ** 2).item() / max(len(fractions) - 2, 1)
+    training_noise = np.sqrt(max(training_noise**2, misfit - patient_noise**2))
+    noise = np.hypot(patient_noise, training_noise)
+
+    training = training_noise * _scatter(fractions, count, generator)
+    levels = np.mean([one.repeats for one in estimates], axis=0)
+    if len(levels := levels[np.isfinite(levels)]) > 1:
+        training += np.std(levels, ddof=1) / np.sqrt(len(levels)) * generator.normal(size=count)
+    drawn = fit_power_laws(fractions, fitted.at(fractions) + patients + training, noise, generator.random(count))
+
+    low, high = scores[:, 0] + np.quantile(patients, LIMITS, axis=1)
+    below, above = low - [one.ci_low for one in estimates], [one.ci_high for one in estimates] - high
+    widening = max(float(below.mean()), 0.0), max(float(above.mean()), 0.0)
+    return LearningCurve(fractions, fitted, drawn, patient_noise, float(training_noise), widening)
+
+
+def _unshared_spread(fractions: np.ndarray, scores: np.ndarray) -> float:
+    """The SD with all labels that is left once each row's and each column's own level is taken out."""
+    if (freedom := (len(fractions) - 1) * (scores.shape[1] - 1)) < 1:
+        return 0.0
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    residuals = centred - fractions @ centred / fractions.sum()
+    return float(np.sqrt((fractions @ residuals**2).sum() / freedom))
+
+
+def _scatter(fractions: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    return generator.normal(size=(len(fractions), count)) / np.sqrt(fractions)[:, None]
+
+
+def _gain(curves: PowerLaws) -> np.ndarray:
+    return curves.at(TWICE) - curves.at(1.0)
+
+
+def _interval(fitted: np.ndarray, drawn: np.ndarray) -> Interval:
+    value, (low, high) = fitted.item(), np.quantile(drawn, LIMITS, method="nearest")  # no arithmetic on infinities
+    return Interval(value, min(float(low), value), max(float(high), value))

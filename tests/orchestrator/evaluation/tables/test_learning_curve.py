@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from orchestrator.evaluation.cases import Arm
+from orchestrator.report.text.learning_curve import curve_answers
+from tests.orchestrator.evaluation.curve_simulations import coverage
+from tests.orchestrator.evaluation.shortcuts import analysis_of
+from tests.orchestrator.evaluation.synthetic import cases_and_arm, probabilities, shared_noise
+
+FRACTIONS = (0.25, 0.5, 1.0)
+
+
+def analysed(skills, **design):
+    generator = np.random.default_rng(0)
+    cases, _ = cases_and_arm(generator, **design)
+    noise = shared_noise(generator, cases.rows, 2)
+    arms = [
+        Arm(name, fraction, probabilities(generator, cases.rows, skill=skill, noise=noise))
+        for name, each in skills.items()
+        for fraction, skill in zip(FRACTIONS, each, strict=True)
+    ]
+    analysis = analysis_of(cases, arms)
+    return analysis.tables, curve_answers(analysis.scored.results, analysis.tables["label_answers"])
+
+
+def test_clear_curves_answer_both_questions():
+    skills = {"base": (0.4, 0.75, 1), "twice": (0.75, 1, 1.2), "strong": (4, 4, 4), "weak": (0.1, 0.1, 0.1)}
+    tables, text = analysed(skills, patients=1500)
+    for _, curve in tables["learning_curve"].groupby(["method", "metric"]):
+        assert curve["fraction"].tolist() == [*FRACTIONS, 2] and curve["fitted"].is_monotonic_increasing
+        assert (curve["ci_low"] <= curve["fitted"]).all() and curve["ci_high"].between(curve["fitted"], 1).all()
+    answers = tables["label_answers"].query("metric == 'auroc'").set_index("method")
+    assert 0.35 < answers["match_ci_low"]["twice"] < 0.5 < answers["match_ci_high"]["twice"] < 0.75
+    for said in (
+        "would raise the AUROC of “base” by",
+        "“strong” needed at most 25% of the labels to match",
+        "would add little to the AUROC of “strong”",
+        "Even with twice the labels, “weak” would not match",
+    ):
+        assert said in text
+
+
+def test_falling_scores_of_few_patients_give_no_certainty_and_name_a_better_study():
+    tables, text = analysed({"base": (1.1, 1, 0.9), "alike": (1, 1, 1)}, patients=40)
+    row = tables["label_answers"].iloc[0]
+    assert row["gain"] == 0 and row["next_gain_width"] < row["gain_ci_high"]
+    assert "cannot say whether twice as many labels" in text and "cannot say how many labels “alike”" in text
+    assert "at label fractions 0.2, 0.25, 0.5, 1, with 3 repeats" in text
+
+
+def test_perfect_scores_keep_a_band():
+    tables, _ = analysed({"perfect": (20, 20, 20)}, patients=40)
+    assert (tables["learning_curve"]["ci_low"] < 0.99).all()
+
+
+@pytest.mark.slow
+def test_intervals_hold_the_true_curve_of_retrained_classifiers():
+    found, _ = coverage(30)
+    assert found[["band at 100%", "band at 200%", "gain", "labels to match"]].min() >= 0.85
+    assert found["width of the gain's interval"] < 0.06
