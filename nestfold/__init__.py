@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from data_prep.errors import InputError as InputError
     from nestfold.api import Run as Run
     from nestfold.api import check as check
+    from nestfold.api import compare as compare
     from nestfold.api import finalize as finalize
     from nestfold.api import open_run as open_run
     from nestfold.api import predict as predict
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "data_prep.errors": ("InputError",),
-    "nestfold.api": ("Run", "check", "finalize", "open_run", "predict", "run", "score"),
+    "nestfold.api": ("Run", "check", "compare", "finalize", "open_run", "predict", "run", "score"),
     "orchestrator.errors": ("StudyFailed",),
     "orchestrator.study.schema": ("Study",),
     "orchestrator.study.reading": ("build_study", "load_study"),

@@ -74,6 +74,14 @@ def run(study: Study | AnyPath, out: AnyPath, *, workers: int | None = None, add
     return open_run(out)
 
 
+def compare(first: Run | AnyPath, second: Run | AnyPath, out: AnyPath | None = None) -> pd.DataFrame:
+    """The first run's methods minus the second's, on the same cases, with the columns of `Run.comparisons`."""
+    from orchestrator.commands.compare import compare_runs
+
+    a, b = (run.folder if isinstance(run, Run) else Path(run) for run in (first, second))
+    return compare_runs(a, b, Path(out) if out else None).table
+
+
 def finalize(
     run: Run | AnyPath,
     out: AnyPath,
@@ -99,13 +107,25 @@ def predict(
     recipe: AnyPath | None = None,
     gradcam: bool = False,
     columns: dict[str, str] | None = None,
+    subgroups: Sequence[str] = (),
+    readers: AnyPath | None = None,
+    prevalence: float | None = None,
 ) -> pd.DataFrame:
-    """Predict raw files with a saved model. With labels, `out` also gets a validation's tables and report."""
+    """Predict a manifest's scans, or a scan or a folder given in its place. With labels, `out` also gets a report."""
     from orchestrator.commands import predict as predicting
 
     paths, named = (Path(model), Path(manifest), Path(out)), str(recipe) if recipe else None
     with Display() as display, _one_kind_of_mistake():
-        return predicting.predict(*paths, display, recipe=named, gradcam=gradcam, columns=columns).table
+        return predicting.predict(
+            *paths,
+            display,
+            recipe=named,
+            gradcam=gradcam,
+            columns=columns,
+            subgroups=subgroups,
+            readers=Path(readers) if readers else None,
+            prevalence=prevalence,
+        ).table
 
 
 def score(
@@ -117,6 +137,7 @@ def score(
     readers: AnyPath | None = None,
     subgroups: Sequence[str] = (),
     one_row_per_patient: bool = False,
+    prevalence: float | None = None,
 ) -> "Report":
     """Tables and a report for a file of predictions made anywhere."""
     from orchestrator.commands.score import score_file
@@ -129,6 +150,7 @@ def score(
         readers=Path(readers) if readers else None,
         subgroups=subgroups,
         one_row_per_patient=one_row_per_patient,
+        prevalence=prevalence,
     )
 
 

@@ -22,6 +22,9 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=4096, help="Fits at a time. Default: as many as fit.")]
 Address = Annotated[str | None, typer.Option(help="Join this Ray cluster (`auto` or host:port), not a private one.")]
+Readers = Annotated[Path | None, typer.Option(help="A table of readers' answers.")]
+Subgroups = Annotated[list[str] | None, typer.Option(help="A column to break results down by.")]
+Prevalence = Annotated[float | None, typer.Option(help="For predictive values, as 0.05. Default: the cohort's own.")]
 
 
 class DemoName(StrEnum):
@@ -162,8 +165,9 @@ def score(
     out: Out,
     positive: Annotated[str | None, typer.Option(help="Of two classes, the one to detect.")] = None,
     baseline: Annotated[str | None, typer.Option(help="What the others are compared with.")] = None,
-    readers: Annotated[Path | None, typer.Option(help="A table of readers' answers.")] = None,
-    subgroup: Annotated[list[str] | None, typer.Option(help="A column to break results down by.")] = None,
+    readers: Readers = None,
+    subgroup: Subgroups = None,
+    prevalence: Prevalence = None,
     one_row_per_patient: Annotated[
         bool, typer.Option("--one-row-per-patient", help="Go without a patient column.")
     ] = False,
@@ -178,11 +182,27 @@ def score(
             out,
             readers=readers,
             subgroups=subgroup or (),
+            prevalence=prevalence,
             one_row_per_patient=one_row_per_patient,
             positive=positive,
             baseline=baseline,
         )
     )
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or a version in its history/.")],
+    second: Annotated[Path, typer.Argument(metavar="RUN")],
+    out: Annotated[Path | None, typer.Option(help="Also write every metric's row in this folder.")] = None,
+) -> None:
+    """Compare two runs on the same cases and folds, patient by patient."""
+    from nestfold.display import print_comparison
+    from orchestrator.commands.compare import TABLE_FILE, compare_runs
+
+    print_comparison(compare_runs(first, second, out), first, second)
+    if out:
+        print(f"Every metric: {out / TABLE_FILE}")
 
 
 @app.command()
@@ -211,11 +231,14 @@ def finalize(
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL")],
-    manifest: Annotated[Path, typer.Argument(metavar="MANIFEST")],
+    scans: Annotated[Path, typer.Argument(metavar="SCANS", help="A manifest, a scan, or a folder of scans.")],
     out: Out,
     gradcam: Annotated[bool, typer.Option("--gradcam", help="Also draw each case's Grad-CAM overlay.")] = False,
     recipe: Annotated[str | None, typer.Option(help="The recipe file of a model that has its own.")] = None,
     column: Annotated[list[str] | None, typer.Option(metavar="ROLE=HEADER", help="As a study's `columns`.")] = None,
+    readers: Readers = None,
+    subgroup: Subgroups = None,
+    prevalence: Prevalence = None,
 ) -> None:
     """Predict raw scans or images with a saved model. With labels, this is an external validation."""
     from nestfold.display import Display, print_report
@@ -223,7 +246,18 @@ def predict(
 
     columns = {role: header for role, _, header in (pair.partition("=") for pair in column or [])}
     with Display() as display:
-        done = predicting.predict(model, manifest, out, display, recipe=recipe, gradcam=gradcam, columns=columns)
+        done = predicting.predict(
+            model,
+            scans,
+            out,
+            display,
+            recipe=recipe,
+            gradcam=gradcam,
+            columns=columns,
+            subgroups=subgroup or (),
+            readers=readers,
+            prevalence=prevalence,
+        )
     if done.report:
         print_report(done.report)
     print(f"Predictions: {out / 'predictions.csv'}")

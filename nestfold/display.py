@@ -2,6 +2,7 @@
 
 import math
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, Group
@@ -13,6 +14,7 @@ from orchestrator.observer import Observer
 from orchestrator.progress import Progress, duration
 
 if TYPE_CHECKING:
+    from orchestrator.commands.compare import Comparison
     from orchestrator.report.output import Report
 
 LOG_LINE_SECONDS = 15
@@ -70,6 +72,17 @@ class Display(Observer):
     def _stop(self) -> None:
         if self._live.is_started:
             self._live.stop()
+
+
+def print_comparison(comparison: "Comparison", first: Path, second: Path) -> None:
+    rows = comparison.table[comparison.table["metric"].isin([*HEADLINE_METRICS, comparison.metric])]
+    shown = rows[["method_a", "method_b"]].assign(
+        labels=rows["fraction"].map("{:.0%}".format),
+        metric=rows["metric"].replace(HEADLINE_METRICS),
+        **{name: rows[name] for name in ("difference", "ci_low", "ci_high", "p", "p_holm")},
+    )
+    print(f"{first} (a) minus {second} (b), on the same {comparison.patients} patients, with 95% intervals:")
+    print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep="none"))
 
 
 def print_report(report: "Report") -> None:

@@ -39,6 +39,11 @@ def manifest_from_folders(folder: Path, out: Path, patient_pattern: str | None) 
     write_table(out, rows)
 
 
+def scans_in(folder: Path) -> Iterator[Path]:
+    """The folder itself, if it is one DICOM series."""
+    return iter([folder]) if sum(map(is_dicom, _visible(folder))) > 1 else _scans(folder)
+
+
 def _visible(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
 

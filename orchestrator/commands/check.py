@@ -60,7 +60,7 @@ def check_study(study: Study, observer: Observer, workers: int | None) -> Iterat
 
 @contextmanager
 def _prepared_in_cache(plan: StudyPlan, observer: Observer, workers: int | None) -> Iterator[Cohort]:
-    """What a failure leaves for the user to look at, or a kill leaves behind, is private and outside version control."""
+    """What a failure leaves to be looked at, or a kill leaves behind, is private and outside version control."""
     place = OwnedFolder(cache_part(plan.study.data.cache, "check"))
     with FileLock(place.lock_file(".lock")):
         cohort = plan.prepare(place.root / "prepared", observer, workers)

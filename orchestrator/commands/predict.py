@@ -1,79 +1,146 @@
 """`predict`: raw files through a saved model's own preprocessing and network, with no Ray and no run folder."""
 
-import tempfile
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 
 from data_prep.audit.findings import audit
 from data_prep.audit.fingerprints import seen_before
 from data_prep.cohort.export import file_names
-from data_prep.cohort.prepare import prepare
+from data_prep.cohort.prepare import claim_cohort_folder, input_files, prepare, put_in_place
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import load_preprocessing
 from data_prep.errors import InputError, listing
-from data_prep.files import whole_file
+from data_prep.files import make_folder
+from data_prep.manifest.bare_scans import as_manifest
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.naming import label_key
 from data_prep.manifest.samples import Manifest, read_manifest
 from data_prep.manifest.table import read_table
+from data_prep.owned_folder import WORKING_FOLDER, OwnedFolder
+from orchestrator.commands.score import asked_for, score_external
+from orchestrator.evaluation.inputs.readers_file import read_answers
+from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.evaluation.statistics.decision import apply_decision
+from orchestrator.evaluation.statistics.metrics import choose
 from orchestrator.observer import Observer
-from orchestrator.report.output import Output
+from orchestrator.report.output import Output, Report
 from orchestrator.storage.run_folder import STATE_FILE
 from orchestrator.storage.saved_model import SavedModel
 from orchestrator.storage.tables import probability_columns
+from orchestrator.study.report_settings import ReportSettings
 
-if TYPE_CHECKING:
-    from orchestrator.report.output import Report
+TABLE_FILE = "predictions.csv"
+HEAT_MAPS = "gradcam"
+PREPARED = "prepared"
 
 
 @dataclass(frozen=True)
 class Prediction:
     table: pd.DataFrame
-    report: "Report | None"  # where the manifest has labels
+    report: Report | None  # where the manifest has labels
 
 
 def predict(
     folder: Path,
-    manifest_file: Path,
+    source: Path,
     out: Path,
     observer: Observer,
     *,
     recipe: str | None = None,
     gradcam: bool = False,
     columns: dict[str, str] | None = None,
+    subgroups: Sequence[str] = (),
+    readers: Path | None = None,
+    prevalence: float | None = None,
 ) -> Prediction:
+    """`source` is a manifest, a scan, or a folder of scans."""
     model = SavedModel.open(folder)
     runnable, weights = model.runnable_recipe(folder, recipe), model.weights(folder)
-    if (out / STATE_FILE).exists() or (out / "predictions.csv").resolve() == manifest_file.resolve():
-        raise InputError(f"Predicting into {out} would overwrite its predictions.csv. Choose another --out.")
-    headers = set(map(header_key, read_table(manifest_file).columns))
-    usual = {role: header for role, header in model.columns.items() if header_key(header) in headers}
-    with tempfile.TemporaryDirectory() as cache:
-        settings = load_preprocessing(
-            folder, manifest=manifest_file, cache=Path(cache), columns=usual | (columns or {})
-        )
+    model_settings, asked = model.runnable_settings(folder), asked_for(subgroups, prevalence)
+    ours = [folder, out / HEAT_MAPS, out / PREPARED, out / "figures"]
+    with as_manifest(source, skipping=ours) as manifest_file:
+        headers = set(map(header_key, read_table(manifest_file).columns))
+        usual = {role: header for role, header in model.columns.items() if header_key(header) in headers}
+        cache = out / WORKING_FOLDER / "cache"
+        settings = load_preprocessing(folder, manifest=manifest_file, cache=cache, columns=usual | (columns or {}))
         manifest = read_manifest(settings, for_prediction=True)
         cases = _cases(manifest, model)
-        cohort = prepare(manifest, settings, out / "prepared", progress=observer.preparing)
-    notes = _vetted(cohort, model, observer)
+        answers = _answers(manifest, model, asked, readers)
+        maps = [f"{HEAT_MAPS}/{name}.png" for name in file_names(cases["sample"].tolist())] if gradcam else []
+        inputs = [*input_files(manifest, settings), *filter(None, [readers])]
+        with _claimed(out, inputs, maps, validates="label" in cases) as files:
+            cohort = prepare(manifest, settings, out / PREPARED, progress=observer.preparing, keep_present=True)
+            notes, units = _vetted(cohort, model, observer)
 
-    from trainables.inference import prediction as inference
+            from trainables.inference import prediction as inference
 
-    result = inference.predict(
-        runnable, model.runnable_settings(folder), len(model.classes), weights, cohort.pixels, gradcam=gradcam
-    )
-    table = _with_predictions(cases, result.probabilities.astype(float), model)
-    Output(out).clear()  # an earlier validation's report is not about these predictions
-    with whole_file(out / "predictions.csv") as file:
-        table.to_csv(file, index=False)
-    if gradcam:
-        _draw_gradcam(cohort, result.gradcam, out / "gradcam", observer)
-    return Prediction(table, _validation(table, manifest, model, out, notes) if "label" in cases else None)
+            result = inference.predict(
+                runnable, model_settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam
+            )
+            table = _with_predictions(cases, result.probabilities.astype(float), model)
+            _clear(files)
+            cohort = put_in_place(cohort, out / PREPARED)
+            with files.file(TABLE_FILE) as file:
+                table.to_csv(file, index=False)
+            if gradcam:
+                _draw_gradcam(cohort, result.gradcam, maps, files, observer)
+            if "label" not in cases:
+                return Prediction(table, None)
+            report = score_external(
+                _scored_rows(table, manifest, model, units),
+                out,
+                method=model.method,
+                classes=model.classes,
+                positive=model.positive,
+                decision=model.decision,
+                notes=notes,
+                settings=asked,
+                answers=answers,
+            )
+            return Prediction(table, report)
+
+
+@contextmanager
+def _claimed(out: Path, inputs: list[Path], maps: list[str], *, validates: bool) -> Iterator[OwnedFolder]:
+    """Refuses before anything is written. The scans' cache lies in the folder, so a kill leaves none elsewhere."""
+    if (out / STATE_FILE).exists():
+        raise InputError(f"{out} is a run folder, and its {TABLE_FILE} would be replaced. Choose another --out.")
+    files = OwnedFolder(out, inputs=inputs)
+    files.claim([TABLE_FILE, *maps])
+    claim_cohort_folder(out / PREPARED, inputs)
+    if (report := Output(out, inputs=inputs)).names or validates:
+        report.claim(alone=validates)
+    lock = files.lock_file(f"{WORKING_FOLDER}/lock")
+    make_folder(out, private=True, unversioned=True)
+    make_folder(lock.parent, private=True)
+    with FileLock(lock):
+        try:
+            yield files
+        finally:
+            shutil.rmtree(lock.parent / "cache", ignore_errors=True)
+
+
+def _clear(files: OwnedFolder) -> None:
+    """An earlier report and earlier heat maps are not about these predictions."""
+    Output(files.root).clear()
+    for name in files.written():
+        if name.startswith(f"{HEAT_MAPS}/"):
+            files.remove(name)
+
+
+def _answers(manifest: Manifest, model: SavedModel, asked: ReportSettings, readers: Path | None) -> pd.DataFrame | None:
+    """Check what is asked of a validation, before any scan is read."""
+    if "label" not in manifest.samples and (asked.subgroups or asked.prevalence or readers):
+        raise InputError("--subgroup, --readers and --prevalence are for a validation: give a manifest with labels.")
+    check_subgroups(asked.subgroups, list(manifest.samples.columns))
+    return read_answers(readers, manifest.samples, model.classes) if readers else None
 
 
 def _cases(manifest: Manifest, model: SavedModel) -> pd.DataFrame:
@@ -86,31 +153,39 @@ def _cases(manifest: Manifest, model: SavedModel) -> pd.DataFrame:
     return cases.assign(label=cases["label"].map(label_key).map(known))
 
 
-def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> list[str]:
-    """Refuse what would make a validation false, and return its caveats."""
+def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list[str], list[str]]:
+    """Refuse what would make a validation false. Return its caveats, and the units that it resamples."""
     seen = seen_before(cohort, model.fingerprints)
     trained = f"The model was trained on {len(seen)} of these samples, or on near copies of them"
     if "label" not in cohort.samples:
         if seen:
             observer.tell(f"{trained}, so their scores prove nothing.")
-        return []
+        return [], []
     if seen:
         raise InputError(
             f"{trained}, so they cannot validate it:\n{listing(seen)}\n"
             "Remove their rows, or remove the label column to predict without a validation."
         )
-    notes = [finding.summary for finding in audit(cohort).findings]
+    found = audit(cohort if "patient" in cohort.samples else _by_file(cohort))
+    notes = [finding.summary for finding in found.findings]
     if "patient" not in cohort.samples:
         notes.append("The manifest names no patients, so each file counts as one, and intervals may be too narrow.")
-    return notes
+    return notes, found.units
+
+
+def _by_file(cohort: Cohort) -> Cohort:
+    """The regions or crops of one scan are one patient's."""
+    return replace(
+        cohort, samples=cohort.samples.assign(patient=pd.factorize(pd.Series(cohort.scan_hashes))[0].astype(str))
+    )
 
 
 def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: SavedModel) -> pd.DataFrame:
     table, classes = cases.copy(), np.array(model.classes)
     table[probability_columns(model.classes)] = probabilities
-    table["predicted"] = classes[probabilities.argmax(axis=1)]
+    positive = model.classes.index(model.positive) if model.positive else None
+    table["predicted"] = classes[choose(probabilities, positive)]
     if model.decision:
-        positive = model.classes.index(model.positive) if model.positive else None
         calibrated, chosen = apply_decision(model.decision, probabilities, positive)
         table[[f"calibrated_{name}" for name in classes]] = calibrated
         if model.positive:
@@ -118,30 +193,21 @@ def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: Sav
     return table
 
 
-def _validation(table: pd.DataFrame, manifest: Manifest, model: SavedModel, out: Path, notes: list[str]) -> "Report":
-    from orchestrator.commands.score import score_external
-
-    probabilities = table[probability_columns(model.classes)]
-    scored = manifest.samples.assign(label=table["label"], **probabilities)
-    if "patient" not in scored:
-        scored["patient"] = pd.factorize(pd.Series([str(source.file) for source in manifest.sources]))[0].astype(str)
-    return score_external(
-        scored,
-        out,
-        method=model.method,
-        classes=model.classes,
-        positive=model.positive,
-        decision=model.decision,
-        notes=notes,
-    )
+def _scored_rows(table: pd.DataFrame, manifest: Manifest, model: SavedModel, units: list[str]) -> pd.DataFrame:
+    rows = manifest.samples.assign(label=table["label"], unit=units, **table[probability_columns(model.classes)])
+    if "patient" not in rows:
+        rows["patient"] = pd.factorize(pd.Series([str(source.file) for source in manifest.sources]))[0].astype(str)
+    return rows
 
 
-def _draw_gradcam(cohort: Cohort, maps: np.ndarray | None, folder: Path, observer: Observer) -> None:
+def _draw_gradcam(
+    cohort: Cohort, maps: np.ndarray | None, names: list[str], files: OwnedFolder, observer: Observer
+) -> None:
     from orchestrator.report.figures.overlays import overlay_image
 
     if maps is None:
         observer.tell("This network has no layer with spatial extent, so there is no Grad-CAM.")
         return
-    for name, pixels, coarse in zip(file_names(cohort.samples["sample"].tolist()), cohort.pixels, maps, strict=True):
-        with whole_file(folder / f"{name}.png") as file:
+    for name, pixels, coarse in zip(names, cohort.pixels, maps, strict=True):
+        with files.file(name) as file:
             overlay_image(pixels, coarse).save(file)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from data_prep.errors import InputError
 from data_prep.hashing import file_digest
 from orchestrator.evaluation.analysis import analyse
 from orchestrator.evaluation.cases import Results
@@ -19,6 +20,12 @@ from orchestrator.storage.decision import Decision
 from orchestrator.study.report_settings import ReportSettings
 
 
+def asked_for(subgroups: Sequence[str], prevalence: float | None) -> ReportSettings:
+    if prevalence is not None and not 0 < prevalence < 1:
+        raise InputError(f"--prevalence must lie between 0 and 1, such as 0.05 for 5%; found {prevalence}.")
+    return ReportSettings(subgroups=list(subgroups), prevalence=prevalence)
+
+
 def score_file(
     predictions: Path,
     out: Path,
@@ -28,11 +35,12 @@ def score_file(
     readers: Path | None = None,
     subgroups: Sequence[str] = (),
     one_row_per_patient: bool = False,
+    prevalence: float | None = None,
     resamples: int = ReportSettings().resamples,
     margin: float = ReportSettings().margin,
 ) -> Report:
     """Report on predictions made anywhere."""
-    settings = ReportSettings(resamples=resamples, margin=margin, subgroups=list(subgroups))
+    settings = asked_for(subgroups, prevalence).model_copy(update={"resamples": resamples, "margin": margin})
     output = Output.outside_a_run(out, [predictions, *filter(None, [readers])])
     file = read_predictions(predictions, positive, baseline, settings, one_row_per_patient)
     results = file.results
@@ -50,10 +58,12 @@ def score_external(
     positive: str | None,
     decision: Decision | None,
     notes: Sequence[str],
+    settings: ReportSettings | None = None,
+    answers: pd.DataFrame | None = None,
 ) -> Report:
     """Validate one saved model on labelled data, with its saved threshold and calibration."""
-    results = external_results(predictions, method, classes, positive, decision)
-    return _write(results, notes, Output.outside_a_run(out), None)
+    results = external_results(predictions, method, classes, positive, decision, settings or ReportSettings())
+    return _write(replace(results, answers=answers), notes, Output.outside_a_run(out), None)
 
 
 def _write(results: Results, notes: Sequence[str], output: Output, file_hash: str | None) -> Report:

@@ -13,7 +13,12 @@ from orchestrator.study.report_settings import ReportSettings
 
 
 def external_results(
-    predictions: pd.DataFrame, method: str, classes: list[str], positive: str | None, decision: Decision | None
+    predictions: pd.DataFrame,
+    method: str,
+    classes: list[str],
+    positive: str | None,
+    decision: Decision | None,
+    settings: ReportSettings,
 ) -> Results:
     """The threshold and calibration are the saved ones: nothing is fitted to these data."""
     if unknown := sorted(set(predictions["label"]) - set(classes)):
@@ -27,5 +32,6 @@ def external_results(
         thresholds = () if decision.threshold is None else (decision.threshold,)
         decided = Arm(method, 1.0, *apply_decision(decision, arm.probabilities, cases.positive), thresholds=thresholds)
         arm = replace(arm, decided=decided)
-    samples = predictions.drop(columns=probability_columns(classes)).set_index("sample")
-    return Results(cases, [arm], method, samples, ReportSettings())
+    samples = predictions.drop(columns=[*probability_columns(classes), "unit"], errors="ignore").set_index("sample")
+    target = decision.target_sensitivity if decision else None
+    return Results(cases, [arm], method, samples, settings.model_copy(update={"target_sensitivity": target}))
