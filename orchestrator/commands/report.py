@@ -32,9 +32,11 @@ def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = F
     from orchestrator.report.compose import compose, files_of
     from orchestrator.report.text.account import run_account
     from orchestrator.report.text.caveats import run_notes
+    from orchestrator.study.descriptions import describe_built_in
 
     results = run_results(saved)
-    content = compose(analyse(results, saved), run_account(saved, results), [*run_notes(saved), *saved.missing])
+    account = run_account(saved, results, saved.state.descriptions or describe_built_in(saved.study.methods))
+    content = compose(analyse(results, saved), account, [*run_notes(saved), *saved.missing])
     files = files_of(content, images=images)
     if saved.state.complete and output.is_revised_by(files):
         keep_report(folder, output.names)

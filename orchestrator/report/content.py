@@ -66,7 +66,7 @@ class Account:
     """The account of the methods."""
 
     title: str
-    paragraphs: list[str]
+    paragraphs: dict[str, list[str]]  # under their headings
     methods: dict[str, str]  # each method's settings
     facts: dict[str, str]
     checklist: dict[str, str]

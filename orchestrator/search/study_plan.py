@@ -30,7 +30,9 @@ class StudyPlan:
     def of(cls, study: Study) -> "StudyPlan":
         """Its folds are by patient alone, and serve only to refuse an impossible plan quickly. See `audited`."""
         manifest = read_manifest(study.data)
-        check_subgroups(study.report.subgroups, list(manifest.samples.columns))
+        check_subgroups(
+            [*study.report.subgroups, *(study.report.characteristics or [])], list(manifest.samples.columns)
+        )
         if study.report.readers:
             from orchestrator.evaluation.inputs.readers_file import read_answers
 

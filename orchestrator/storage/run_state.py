@@ -39,6 +39,7 @@ class RunState(BaseModel, frozen=True):
     device: str = ""
     versions: dict[str, str] = {}
     descriptions: dict[str, list[str]] = {}  # by method, what its recipe says of itself
+    exclusions: dict[str, int] = {}  # the `samples` that `exclude` left out, and the `patients` left out wholly
     input_files: dict[str, str] = {}  # the copies' paths within the folder, by the name that the study gives each file
     code: dict[str, str] | None = None  # what every fit's key holds of the installed code; none in format 1
     folds_hash: str = ""

@@ -15,6 +15,11 @@ def describe_methods(methods: Mapping[str, Method]) -> dict[str, list[str]]:
     return {name: _describe(method) for name, method in methods.items()}
 
 
+def describe_built_in(methods: Mapping[str, Method]) -> dict[str, list[str]]:
+    """For a run that stored no descriptions. A report never runs a user's code."""
+    return {name: _describe(one) for name, one in methods.items() if str(one.recipe) in catalogue.BUILT_IN_RECIPES}
+
+
 def _describe(method: Method) -> list[str]:
     corners = corners_of(method)
     told = [catalogue.describe(method.recipe, corner) for corner in corners]

@@ -16,3 +16,10 @@ def reliability(cases: Cases, arm: Arm) -> tuple[np.ndarray, np.ndarray, np.ndar
     members = np.unique(np.searchsorted(edges, claimed), return_inverse=True)[1]
     sizes = np.bincount(members)
     return np.bincount(members, claimed) / sizes, np.bincount(members, happened) / sizes, sizes
+
+
+def calibration_errors(cases: Cases, arm: Arm) -> tuple[float, float]:
+    """The mean gap in the bins, and about what a perfectly calibrated model's would be with as few cases."""
+    claimed, happened, sizes = reliability(cases, arm)
+    by_chance = np.sqrt(2 / np.pi * np.maximum(claimed * (1 - claimed), 0) / (sizes / cases.repeats))
+    return float(np.average(np.abs(claimed - happened), weights=sizes)), float(np.average(by_chance, weights=sizes))

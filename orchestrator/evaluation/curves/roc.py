@@ -11,15 +11,22 @@ GRID = np.linspace(0, 1, 201)
 
 def mean_curve(cases: Cases, arm: Arm, metric: str, c: int) -> np.ndarray | None:
     """The folds' mean sensitivity at each false positive rate of GRID, or their mean precision at each recall."""
-    curves = []
-    for rows in cases.folds.values():
-        _, hits, misses = operating_points(cases.labels[rows] == c, arm.probabilities[rows, c])
+    curves, shares = [], []
+    for rows, share in zip(cases.folds.values(), cases.fold_shares, strict=True):
+        _, hits, misses = operating_points(cases.labels[rows] == c, arm.log_odds[rows, c])
         if hits[-1] and misses[-1]:
+            shares.append(share)
             if metric == "auroc":
                 curves.append(np.interp(GRID, np.r_[0, misses / misses[-1]], np.r_[0, hits / hits[-1]]))
             else:
                 curves.append((hits / (hits + misses))[np.searchsorted(hits / hits[-1], np.maximum(GRID, 1e-9))])
-    return np.mean(curves, axis=0) if curves else None
+    return np.average(curves, axis=0, weights=shares) if curves else None
+
+
+def detected_classes(cases: Cases) -> list[int]:
+    """The positive class, or with more than two each that occurs; none if only one occurs."""
+    present = np.unique(cases.labels).tolist()
+    return [] if len(present) < 2 else present if cases.positive is None else [cases.positive]
 
 
 def prevalence(cases: Cases, c: int) -> float:

@@ -28,7 +28,9 @@ def run_results(run: SavedRun) -> Results:
         arms,
         baseline=study.baseline,
         samples=samples.set_index("sample"),
-        settings=study.report if run.cohort else study.report.model_copy(update={"subgroups": []}),
+        settings=study.report
+        if run.cohort
+        else study.report.model_copy(update={"subgroups": [], "characteristics": []}),
         metric=study.search.metric,
         seed=study.seed,
         test_to_train=1 / (outer_folds - 1) if outer_folds > 1 else None,

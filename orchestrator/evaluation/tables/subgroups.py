@@ -1,5 +1,7 @@
-"""Scores within the groups of a manifest column, never for a group small enough to point at a patient."""
+"""Scores within the groups of a manifest column, and each group's difference from the column's largest."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,34 +10,19 @@ import pandas as pd
 from orchestrator.evaluation.cases import Arm, Cases, Results
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.evaluation.scored import Scored, Tables
-from orchestrator.evaluation.statistics.resampling import Bootstrap
+from orchestrator.evaluation.statistics.intervals import UNKNOWN, Interval, difference
+from orchestrator.evaluation.statistics.metrics import RANKING
+from orchestrator.evaluation.statistics.resampling import Estimate, Estimates
+from orchestrator.evaluation.tables.groups import group_names
 
-SMALLEST_GROUP = 10  # patients
-MOST_GROUPS = 20
-REST = "(smaller groups together)"
+RATES = ("sensitivity", "specificity")
 
 
-def group_names(values: pd.Series, patients: pd.Series) -> pd.Series:
-    """Each row's group, in the order for showing; missing where it belongs to no group that may be shown."""
-    text = values.fillna("").astype(str).str.strip()
-    names = text.groupby(text.str.casefold()).transform("min").replace("", "(not given)")
-    order = sorted(set(names))
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").where(np.isfinite)
-    if numbers.nunique() > MOST_GROUPS and numbers.count() >= 0.9 * (text != "").sum():
-        # A measurement such as age, in thirds. Rounded cuts give away no one's number.
-        thirds_at = numbers.quantile([1 / 3, 2 / 3])
-        decimals = -int(np.floor(np.log10(np.ptp(thirds_at) or numbers.std()) - 0.5))
-        cuts = sorted(set(thirds_at.round(decimals)))
-        middle = [f"{cuts[0]:g} to under {cuts[1]:g}"] if len(cuts) == 2 else []
-        order = [f"under {cuts[0]:g}", *middle, f"{cuts[-1]:g} and over", "(no number)"]
-        thirds = np.where(numbers.isna(), -1, np.searchsorted(cuts, numbers, "right"))
-        names = pd.Series(np.array(order)[thirds], index=values.index)
-    sizes = patients.groupby(names).nunique()
-    large = sizes[sizes >= SMALLEST_GROUP].nlargest(MOST_GROUPS).index
-    kept = [name for name in order if name in large]
-    if kept and patients[~names.isin(kept)].nunique() >= SMALLEST_GROUP:
-        names, kept = names.where(names.isin(kept), REST), [*kept, REST]
-    return names.where(names.isin(kept)).astype(pd.CategoricalDtype(kept))
+@dataclass(frozen=True, eq=False)
+class _Group:
+    name: str
+    cases: Cases
+    scores: dict[Arm, Estimates]
 
 
 def subgroup_columns(results: Results) -> list[str]:
@@ -43,26 +30,30 @@ def subgroup_columns(results: Results) -> list[str]:
 
 
 def subgroup_tables(scored: Scored) -> Tables:
-    results = scored.results
-    cases, rows = results.cases.pooled, list[dict[str, Any]]()
-    metrics = ["auroc", "auprc", "accuracy", *([] if cases.positive is None else ["sensitivity", "specificity"])]
+    results, rows = scored.results, scored.results.cases.rows
+    scores, differences = list[dict[str, Any]](), list[dict[str, Any]]()
     for column in subgroup_columns(results):
-        groups = group_names(cases.rows["sample"].map(results.samples[column]), cases.rows["patient"])
-        for name in groups.cat.categories:
-            members = np.flatnonzero(groups == name)
-            group, arms = cases.take(members), [arm.take(members) for arm in results.leading_arms]
-            if cases.positive is None:
-                group, arms = _with_own_classes(group, arms)
-            estimated = Bootstrap(group, results.settings.resamples, results.seed).estimate(arms)
-            rows += [
-                {"column": column, "group": name, "method": arm.method, "fraction": arm.fraction}
-                | {"patients": group.patient_count, "samples": group.rows["sample"].nunique()}
-                | {"classes": group.rows["label"].nunique(), "metric": metric}
-                | estimates[metric].columns()
-                for arm, estimates in zip(arms, estimated, strict=True)
-                for metric in metrics
-            ]
-    return {"subgroups": pd.DataFrame(rows).drop(columns="sd")} if rows else {}
+        names = group_names(rows["sample"].map(results.samples[column]), rows["patient"])
+        groups = [_group(scored, name, np.flatnonzero(names == name)) for name in names.cat.categories]
+        scores += [{"column": column} | row for group in groups for row in _score_rows(group)]
+        differences += [{"column": column} | row for row in _difference_rows(groups)]
+    tables = {"subgroups": pd.DataFrame(scores).drop(columns="sd")} if scores else {}
+    return tables | ({"subgroup_differences": pd.DataFrame(differences)} if differences else {})
+
+
+def _group(scored: Scored, name: str, members: np.ndarray) -> _Group:
+    whole = scored.results.leading_arms
+    cases, arms = scored.results.cases.pooled.take(members), [arm.take(members) for arm in whole]
+    if cases.positive is None:
+        cases, arms = _with_own_classes(cases, arms)
+    bootstrap, scores = scored.bootstrap.on(cases), {}
+    metrics = [*RANKING, "accuracy", *([] if cases.positive is None else RATES)]
+    for arm, estimates in zip(whole, bootstrap.estimate(arms), strict=True):
+        scores[arm] = {metric: estimates[metric] for metric in metrics}
+        if arm.decided and cases.positive is not None:
+            [tuned] = bootstrap.estimate([arm.decided.take(members)], "none")
+            scores[arm] |= {f"tuned_{rate}": tuned[rate] for rate in RATES}
+    return _Group(name, cases, scores)
 
 
 def _with_own_classes(group: Cases, arms: list[Arm]) -> tuple[Cases, list[Arm]]:
@@ -72,3 +63,38 @@ def _with_own_classes(group: Cases, arms: list[Arm]) -> tuple[Cases, list[Arm]]:
     renumbered = pd.Index(present).get_indexer
     narrowed = [Arm(arm.method, arm.fraction, arm.probabilities[:, present], renumbered(arm.chosen)) for arm in arms]
     return Cases(group.rows, [group.classes[number] for number in present], None), narrowed
+
+
+def _score_rows(group: _Group) -> Iterator[dict[str, Any]]:
+    rows = group.cases.rows
+    sizes = {"patients": group.cases.patient_count, "samples": rows["sample"].nunique()}
+    sizes["classes"] = rows["label"].nunique()
+    for arm, estimates in group.scores.items():
+        which = {"group": group.name, "method": arm.method, "fraction": arm.fraction, **sizes}
+        yield from (which | {"metric": metric} | estimate.columns() for metric, estimate in estimates.items())
+
+
+def _difference_rows(groups: list[_Group]) -> Iterator[dict[str, Any]]:
+    largest = max(groups, key=lambda group: group.cases.patient_count, default=None)
+    for group in groups:
+        if largest is None or group is largest:
+            continue
+        for arm, estimates in group.scores.items():
+            which = {"group": group.name, "reference": largest.name, "method": arm.method, "fraction": arm.fraction}
+            for metric, own in estimates.items():
+                comparable = metric not in RANKING or group.cases.classes == largest.cases.classes
+                gap = _gap(own, largest.scores[arm][metric]) if comparable else UNKNOWN
+                yield which | {
+                    "metric": metric,
+                    "difference": gap.estimate,
+                    "ci_low": gap.ci_low,
+                    "ci_high": gap.ci_high,
+                }
+
+
+def _gap(first: Estimate, second: Estimate) -> Interval:
+    """Groups can share patients, as left and right do, so the draws say how far their scores move together."""
+    if first.draws is None or second.draws is None:
+        return UNKNOWN
+    correlation = pd.DataFrame({"first": first.draws, "second": second.draws}).corr().fillna(0).iloc[0, 1]
+    return difference(Interval.of(first), Interval.of(second), correlation)

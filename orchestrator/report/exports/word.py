@@ -1,42 +1,134 @@
-"""The tables as a Word document."""
+"""A draft of a paper's Methods and Results, as a Word document."""
 
 import io
-from collections.abc import Sequence
-from xml.sax.saxutils import escape
+import string
+from collections.abc import Iterable
 
 import docx
+from docx.document import Document
 from docx.enum.section import WD_ORIENT
+from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_COLOR_INDEX
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from docx.shared import Cm, Pt
+from docx.shared import Cm, Emu, Pt, RGBColor
+from docx.text.paragraph import Paragraph
 
-from orchestrator.report.content import Content
+from orchestrator.report.content import Content, Table
+from orchestrator.report.draft import Draft, Exhibit, Figure
+from orchestrator.report.exports.word_tables import TEXT_STYLE, add_table
 from orchestrator.report.wording import printable
+
+SHORT_SIDE, LONG_SIDE, MARGIN = Cm(21), Cm(29.7), Cm(2)
+PANEL = Cm(9.2)  # the usual width of a panel's picture
+# Each style's size, and the space before and after it, in points.
+STYLES = {
+    "Normal": (10.5, 0, 7),
+    "Title": (20, 0, 10),
+    "Heading 1": (15, 18, 4),
+    "Heading 2": (11.5, 14, 3),
+    "Caption": (9, 12, 5),
+    TEXT_STYLE: (8, 1.5, 1.5),
+}
+TO_ADD = "[To add: the data's source, the dates, eligibility, the reference standard and ethical approval.]"
 
 
 def word(content: Content) -> bytes:
-    document = docx.Document()
-    document.core_properties.author, document.core_properties.comments = "nestfold", ""
-    document.styles["Normal"].font.size = Pt(9)
-    page = document.sections[0]
-    page.orientation, page.page_width, page.page_height = WD_ORIENT.LANDSCAPE, Cm(29.7), Cm(21)
-    page.left_margin = page.right_margin = Cm(2)
-    document.add_heading("Results", 1)
-    for text in content.lead:
-        document.add_paragraph(printable(text))
-    heading_style, table_style = document.styles["Heading 2"], document.styles["Light Shading"]
-    for table in content.readable_tables:
-        document.add_paragraph(printable(table.title), heading_style)
-        document.add_paragraph(printable(table.caption))
-        grid = document.add_table(0, table.shown.shape[1], table_style)
-        # As XML, because setting the cells one by one takes seconds.
-        rows = "".join(_word_row(line, header=i == 0) for i, line in enumerate(table.lines))
-        grid._tbl.extend(list(parse_xml(f"<w:tbl {nsdecls('w')}>{rows}</w:tbl>")))
-    document.save(file := io.BytesIO())
+    draft, writer = Draft(content), _Writer()
+    writer.text(f"{content.account.title}: a draft{' (unfinished run)' if content.unfinished else ''}", "Title")
+    writer.text(content.headline)
+    for note in content.lead[1:]:
+        writer.text(note, "List Bullet")
+
+    writer.text("Methods", "Heading 1")
+    writer.text(TO_ADD).runs[0].font.highlight_color = WD_COLOR_INDEX.YELLOW
+    for heading, paragraphs in draft.methods.items():
+        writer.part(heading, paragraphs)
+    writer.text("Results", "Heading 1")
+    for part in draft.results:
+        writer.part(part.heading, part.paragraphs)
+        writer.exhibits(part.exhibits)
+
+    writer.turn_page()
+    writer.text("Supplement", "Heading 1")
+    writer.exhibits(sorted(draft.supplement, key=lambda exhibit: isinstance(exhibit.shows, Figure)))
+    writer.document.save(file := io.BytesIO())
     return file.getvalue()
 
 
-def _word_row(line: Sequence[str], *, header: bool) -> str:
-    runs = ("<w:br/>".join(f"<w:t>{escape(part)}</w:t>" for part in cell.split("\n")) for cell in line)
-    cells = "".join(f"<w:tc><w:p><w:r>{run}</w:r></w:p></w:tc>" for run in runs)
-    return f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' if header else ''}</w:trPr>{cells}</w:tr>"
+class _Writer:
+    def __init__(self) -> None:
+        self.document = _blank_document()
+        self._width = SHORT_SIDE - 2 * MARGIN
+        # Looking a style up by its name takes longer than writing a paragraph.
+        self._styles = {name: self.document.styles[name].style_id for name in (*STYLES, "List Bullet")}
+
+    def text(self, text: str, style: str = "Normal") -> Paragraph:
+        paragraph = self.document.add_paragraph(printable(text))
+        paragraph._p.style = self._styles[style]
+        return paragraph
+
+    def part(self, heading: str, paragraphs: Iterable[str]) -> None:
+        self.text(heading, "Heading 2")
+        for paragraph in paragraphs:
+            self.text(paragraph)
+
+    def turn_page(self) -> None:
+        page = self.document.add_section()
+        page.orientation, page.page_width, page.page_height = WD_ORIENT.LANDSCAPE, LONG_SIDE, SHORT_SIDE
+        self._width = LONG_SIDE - 2 * MARGIN
+
+    def exhibits(self, exhibits: Iterable[Exhibit]) -> None:
+        for exhibit in exhibits:
+            if isinstance(exhibit.shows, Table):
+                self._caption(exhibit).paragraph_format.keep_with_next = True
+                add_table(self.document, exhibit.shows.lines, Emu(self._width))
+                self.text("", TEXT_STYLE)
+            else:
+                self._panels(exhibit.shows)
+                self._caption(exhibit).paragraph_format.space_before = Pt(2)
+
+    def _caption(self, exhibit: Exhibit) -> Paragraph:
+        paragraph = self.text(f"{exhibit.label}. {exhibit.shows.title}. ", "Caption")
+        paragraph.add_run(printable(exhibit.shows.caption)).bold = False
+        paragraph.paragraph_format.keep_together = True
+        return paragraph
+
+    def _panels(self, figure: Figure) -> None:
+        """In a table with no rules, so that their tops are level whatever their legends' lengths."""
+        count = len(figure.panels)
+        across = min(count, 2 if count == 4 and self._width < SHORT_SIDE else 3)
+        rows = -(-count // across)
+        grid, room = self.document.add_table(rows, across), self._width / across - Cm(0.4)
+        cells = [cell for row in grid.rows for cell in row.cells]
+        for i, cell in enumerate(cells):
+            paragraph = cell.paragraphs[0]
+            paragraph._p.style = self._styles[TEXT_STYLE]
+            paragraph.paragraph_format.keep_with_next = rows <= 2 or i >= len(cells) - across
+            if i < count:
+                if 1 < count <= len(string.ascii_lowercase):
+                    paragraph.add_run(f"{string.ascii_lowercase[i]}\n").bold = True
+                picture = paragraph.add_run().add_picture(io.BytesIO(figure.panels[i].files["png"]))
+                scale = min(1, room / max(PANEL, picture.width))
+                picture.width, picture.height = Emu(round(picture.width * scale)), Emu(round(picture.height * scale))
+                picture._inline.docPr.set("descr", printable(figure.panels[i].title))
+        for row in grid.rows:
+            row._tr.get_or_add_trPr().append(parse_xml(f"<w:cantSplit {nsdecls('w')}/>"))
+
+
+def _blank_document() -> Document:
+    document = docx.Document()
+    document.core_properties.author, document.core_properties.comments = "nestfold", ""
+    for name, (size, before, after) in STYLES.items():
+        style = document.styles[name]
+        style.element.get_or_add_rPr()._remove_rFonts()  # the theme's fonts would win over a named one
+        style.font.name, style.font.size, style.font.color.rgb = "Arial", Pt(size), RGBColor(0, 0, 0)
+        spacing = style.paragraph_format
+        spacing.space_before, spacing.space_after = Pt(before), Pt(after)
+        spacing.line_spacing = 1.15 if name == "Normal" else 1
+    page = document.sections[0]
+    page.page_width, page.page_height = SHORT_SIDE, LONG_SIDE
+    page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = MARGIN
+    footer = page.footer.paragraphs[0]
+    footer.alignment = WD_ALIGN_PARAGRAPH.CENTER
+    footer._p.append(parse_xml(f'<w:fldSimple {nsdecls("w")} w:instr="PAGE"><w:r><w:t>1</w:t></w:r></w:fldSimple>'))
+    return document

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from orchestrator.evaluation.cases import Arm, Cases, Results
-from orchestrator.evaluation.curves.roc import GRID, mean_curve, prevalence
+from orchestrator.evaluation.curves.roc import GRID, detected_classes, mean_curve, prevalence
 from orchestrator.evaluation.scored import Scored, Scores
 from orchestrator.report.content import Section
 from orchestrator.report.figures.canvas import (
@@ -39,7 +39,7 @@ def draw_overview(gallery: Gallery, scored: Scored) -> None:
             if len(estimate.folds) > 1:
                 axes.plot(np.full(len(estimate.folds), x + 0.2), estimate.folds, ".", color="#999999", markersize=4)
             axes.plot([x, x], [estimate.ci_low, estimate.ci_high], color=style["color"])
-            entries.append((axes.plot(x, estimate.mean, linestyle="", **style)[0], arm.method))
+            entries.append((axes.plot(x, estimate.value, linestyle="", **style)[0], arm.method))
         axes.set(xticks=[], xlim=(-0.6, len(arms) - 0.3), ylabel=heading(results.metric))
         axes.set_xlabel("Method (grey dots: single folds)" if len(results.cases.folds) > 1 else "Method")
         legend(axes, entries)
@@ -53,9 +53,8 @@ def draw_roc_and_precision_recall(gallery: Gallery, scored: Scored) -> None:
 
 def classes_drawn(cases: Cases) -> list[int]:
     """Those that get a curve."""
-    present = np.unique(cases.labels).tolist()
-    wanted = present if cases.positive is None else [cases.positive]
-    return wanted if len(present) > 1 and len(wanted) <= MOST_CLASSES_DRAWN else []
+    wanted = detected_classes(cases)
+    return wanted if len(wanted) <= MOST_CLASSES_DRAWN else []
 
 
 def plot_curves(
@@ -72,9 +71,9 @@ def class_figure_name(cases: Cases, kind: str, c: int) -> str:
 
 
 def _results_caption(results: Results) -> str:
-    folds = "Curves are means over the outer folds. " if len(results.cases.folds) > 1 else ""
+    folds = "Curves are means over the test folds, weighted by their patients. " if len(results.cases.folds) > 1 else ""
     rest = "Each class is set against the rest. " if results.cases.positive is None else ""
-    return f"{folds}{rest}Brackets give the area; grey lines show chance.{at_fraction(results)}"
+    return f"{folds}{rest}Brackets give the AUROC or AUPRC; grey lines show chance.{at_fraction(results)}"
 
 
 def _curves(gallery: Gallery, results: Results, scores: Scores, metric: str, c: int) -> None:
@@ -84,7 +83,7 @@ def _curves(gallery: Gallery, results: Results, scores: Scores, metric: str, c: 
     section = Section.CLASSES if cases.positive is None else Section.RESULTS
     with gallery.panel(name, section, f"{title}: {cases.classes[c]}", _results_caption(results)) as axes:
         lines = plot_curves(axes, results, cases, results.leading_arms, metric, c)
-        entries = [(line, f"{arm.method} ({number(scores[arm][f'{metric}/{c}'].mean)})") for line, arm in lines]
+        entries = [(line, f"{arm.method} ({number(scores[arm][f'{metric}/{c}'].value)})") for line, arm in lines]
         axes.plot([0, 1], [0, 1] if metric == "auroc" else [prevalence(cases, c)] * 2, **GUIDE)
         axes.set(**ROC_AXES if metric == "auroc" else {"xlabel": "Recall", "ylabel": "Precision", **UNIT})
         legend(axes, entries)

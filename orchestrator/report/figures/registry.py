@@ -8,6 +8,7 @@ from orchestrator.report.content import Picture
 from orchestrator.report.figures.calibration import draw_calibration
 from orchestrator.report.figures.canvas import Gallery
 from orchestrator.report.figures.confusion import draw_confusion
+from orchestrator.report.figures.decision_curve import draw_decision_curves
 from orchestrator.report.figures.embeddings import draw_embeddings
 from orchestrator.report.figures.label_efficiency import draw_label_efficiency
 from orchestrator.report.figures.performance import draw_overview, draw_roc_and_precision_recall
@@ -22,6 +23,7 @@ DRAWERS: dict[Callable[[Gallery, Scored], None], str] = {
     draw_label_efficiency: "Label efficiency",
     draw_confusion: "Confusion matrices",
     draw_calibration: "Calibration",
+    draw_decision_curves: "Decision curves",
     draw_readers: "Models and readers",
     draw_search: "The search for settings",
     draw_training: "Training curves",

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from orchestrator.evaluation.cases import Results
-from orchestrator.evaluation.tables.subgroups import SMALLEST_GROUP
+from orchestrator.evaluation.tables.groups import SMALLEST_GROUP
 from orchestrator.report.content import Section, Table
-from orchestrator.report.tables.cells import by_metric
-from orchestrator.report.wording import at_fraction
+from orchestrator.report.tables.cells import by_metric, difference_cell, show
+from orchestrator.report.wording import at_fraction, heading
 
 
 def subgroups(results: Results, values: pd.DataFrame) -> Table:
@@ -20,6 +20,30 @@ def subgroups(results: Results, values: pd.DataFrame) -> Table:
         keys.remove("classes")
     else:
         caption += " AUROC and AUPRC cover the classes that a group has, and need two."
-    caption += at_fraction(results)
+    caption += _rules(values) + at_fraction(results)
     shown = by_metric(values, keys, list(values["metric"].unique()))
     return Table(Section.PATIENTS, "Subgroups", caption, shown, folded=len(shown) > 15)
+
+
+def subgroup_differences(results: Results, values: pd.DataFrame) -> Table:
+    tuned = values["metric"].str.startswith("tuned").groupby(values["method"]).any().all()
+    rates = [f"{'tuned_' * int(tuned)}{rate}" for rate in ("sensitivity", "specificity")]
+    chosen = values[values["metric"].isin(["auroc", *(["accuracy"] if results.cases.positive is None else rates)])]
+    named = chosen.assign(groups=chosen["group"] + " minus " + chosen["reference"])
+    shown = show(named, ["column", "groups", "method"], lambda row: {heading(row["metric"]): difference_cell(row)})
+    caption = (
+        "Each group minus the largest of its column, with the 95% interval. Exploratory: the intervals are conditional "
+        f"on the fitted models, and not adjusted for their number.{_rules(chosen)}{at_fraction(results)}"
+    )
+    tested = chosen.dropna(subset="ci_low")
+    apart = int(((tested["ci_low"] > 0) | (tested["ci_high"] < 0)).sum())
+    finding = (
+        f"Of {len(tested)} differences between subgroups, {apart or 'none'} had an interval that left out 0; "
+        "about one in twenty would by chance."
+    )
+    title = "Differences between subgroups"
+    return Table(Section.PATIENTS, title, caption, shown, len(shown) > 15, finding if len(tested) > 1 else "")
+
+
+def _rules(values: pd.DataFrame) -> str:
+    return " “Tuned” rates are at the tuned threshold." if values["metric"].str.startswith("tuned").any() else ""

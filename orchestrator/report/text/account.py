@@ -1,20 +1,29 @@
 """The methods paragraphs and checklist, written from what really ran. Nothing here may name a patient or a path."""
 
 from collections import Counter
+from collections.abc import Mapping
 from importlib.metadata import version
 
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.report.content import Account
-from orchestrator.report.text.design import data_text, initialisation_text, partitions_text, selection_text
-from orchestrator.report.text.statistics import calibration_text, statistics_text
+from orchestrator.report.text.clinical import calibration_text, subgroups_text, utility_text
+from orchestrator.report.text.design import (
+    data_text,
+    initialisation_text,
+    partitions_text,
+    selection_text,
+    training_texts,
+)
+from orchestrator.report.text.statistics import statistics_text
 from orchestrator.report.wording import counted, listed, setting_text
 from orchestrator.study.methods import Method
 
 NOT_KNOWN = "Not known from predictions alone."
 
 
-def run_account(run: SavedRun, results: Results) -> Account:
+def run_account(run: SavedRun, results: Results, descriptions: Mapping[str, list[str]]) -> Account:
+    """`descriptions` are what the methods' recipes say of themselves."""
     state, study = run.state, run.study
     samples = run.table("folds").drop_duplicates("sample")
     edge = " x ".join([str(state.size)] * (3 if state.kind == "volume" else 2))
@@ -28,10 +37,18 @@ def run_account(run: SavedRun, results: Results) -> Account:
     versions = ", ".join(f"{package} {number}" for package, number in state.versions.items())
     return Account(
         "Held-out evaluation" if study.folds.split else "Cross-validation report",
-        [f"{data} {partitions}", f"{start} {selection}", statistics_text(results)],
+        {
+            "Data": [data],
+            "Partitions": [partitions],
+            "Networks and training": training_texts(study.methods, descriptions),
+            "Model selection": [selection],
+            "Statistical analysis": _analysis(results),
+            "Software": [_software(state.versions)],
+        },
         {name: _settings(method) for name, method in study.methods.items()},
         {
             "Seed": str(study.seed),
+            "Versions of the study scored": str(state.versions_seen),
             "Data hash (SHA-256)": state.data_hash,
             "Fits": ", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "none",
             "Hardware": ", ".join(filter(None, [state.device, state.precision])) or "not recorded",
@@ -59,7 +76,20 @@ def scored_account(results: Results, file_hash: str | None) -> Account:
     facts = {"Resampling seed": str(results.seed), "Report": _report_software()}
     facts |= {"Predictions hash (SHA-256)": file_hash} if file_hash else {}
     checklist = _checklist(results, partitions, NOT_KNOWN, NOT_KNOWN, external)
-    return Account(title, [f"{data} {partitions}", statistics_text(results)], {}, facts, checklist)
+    paragraphs = {"Data": [f"{data} {partitions}"], "Statistical analysis": _analysis(results)}
+    paragraphs["Software"] = [f"The analysis used {_report_software()}."]
+    return Account(title, paragraphs, {}, facts, checklist)
+
+
+def _analysis(results: Results) -> list[str]:
+    clinical = f"{calibration_text(results)} {utility_text(results)} {subgroups_text(results)}"
+    return [statistics_text(results), clinical.strip()]
+
+
+def _software(versions: Mapping[str, str]) -> str:
+    names = {"nestfold": "nestfold", "python": "Python", "torch": "PyTorch", "ray": "Ray Tune", "optuna": "Optuna"}
+    used = [f"{name} {versions[package]}" for package, name in names.items() if package in versions]
+    return f"The study ran with {listed(used or ['nestfold'])}."
 
 
 def _settings(method: Method) -> str:
@@ -75,12 +105,14 @@ def _checklist(results: Results, partitions: str, start: str, selection: str, ex
     named = results.settings.subgroups
     return {
         "Partitions, and the level at which they are disjoint": partitions,
+        "Patients' characteristics and exclusions": "See “Patients' characteristics”.",
         "Counts in each partition": "See “Patients and classes in each fold”.",
-        "Software": "See the versions above.",
+        "Software": "See “Versions, seed and data”.",
         "Initialisation": start,
         "Model selection": selection,
         "Uncertainty": "95% intervals that resample patients, conditional on the fitted models.",
         "Calibration and thresholds": calibration_text(results),
+        "Clinical utility": utility_text(results),
         "Subgroups": f"Exploratory, by {listed(named)}." if named else "None were asked for.",
         "External testing": external,
         "Failure analysis": "See the confusion counts and the scores of each class.",

@@ -4,7 +4,9 @@ from orchestrator.evaluation.analysis import Analysis
 from orchestrator.evaluation.cases import Cases
 from orchestrator.evaluation.inputs.predictions_file import PredictionsFile
 from orchestrator.evaluation.inputs.saved_run import SavedRun
-from orchestrator.evaluation.tables.subgroups import SMALLEST_GROUP, subgroup_columns
+from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
+from orchestrator.evaluation.tables.groups import SMALLEST_GROUP
+from orchestrator.evaluation.tables.subgroups import subgroup_columns
 from orchestrator.evaluation.verdict import scarce_classes
 from orchestrator.report.text.headline import with_interval
 from orchestrator.report.wording import counted, metric_name
@@ -65,6 +67,13 @@ def _left_out(analysis: Analysis) -> list[str]:
         for column in subgroup_columns(results)
         if column not in shown
     ]
+    notes += [
+        f"“{column}” is not among the characteristics: its values are rare, or look like ids, dates or paths."
+        for column in check_subgroups(results.settings.characteristics or [], list(results.samples.columns))
+        if column not in set(tables["characteristics"]["column"])
+    ]
+    if results.cases.positive is None and (results.settings.target_sensitivity or results.settings.prevalence):
+        notes.append("`target_sensitivity` and `prevalence` were not used: they need two classes.")
     if results.answers is not None and "readers" not in tables:
         notes.append("The readers are not shown: none of them answered a held-out sample.")
     return notes

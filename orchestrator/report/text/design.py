@@ -1,11 +1,14 @@
 """How a study was run, in words: its data, partitions, starting weights and search."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
+import pandas as pd
+
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
-from orchestrator.report.wording import counted, listed, metric_name, percent
+from orchestrator.report.wording import counted, listed, metric_name, percent, setting_text
 from orchestrator.storage.tables import SEARCH
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
@@ -18,11 +21,11 @@ def data_text(patients: int, labels: list[str], results: Results) -> str:
 
 
 def partitions_text(run: SavedRun, results: Results) -> str:
-    folds, plan = run.study.folds, run.table("folds")
+    folds, plan = run.study.folds, run.table("folds").query("repeat == 0")
     if folds.split:
         sizes = plan.groupby("part")["patient"].nunique()
         parts = listed([f"{sizes.get(part, 0):,} {part}" for part in ("train", "validation", "test")])
-        text = f"Patients were split once, stratified by class, into {parts} patients"
+        text = f"Patients were split{' once' * (folds.repeats == 1)}, stratified by class, into {parts} patients"
     else:
         origin = "given by the manifest" if run.state.own_folds else "stratified by class"
         text = f"Patients were divided into {plan['outer'].nunique()} outer folds, {origin}"
@@ -30,16 +33,71 @@ def partitions_text(run: SavedRun, results: Results) -> str:
         text += "; each sample was declared to be a different patient."
     else:
         text += "; all of a patient's samples stayed together."
-    if folds.repeats > 1:
-        text += f" The study was repeated {folds.repeats} times, with new seeds"
-        text += "." if run.state.own_folds else " and folds."
-    if results.fractions != [1.0]:
-        text += (
-            f" Models learnt from {listed([percent(share) for share in results.fractions])} of the training patients, "
-            "each share lying within the next; the others were withheld from training, selection and calibration, and "
-            "the test patients stayed the same."
+    return text + _joined_patients(plan) + _repeats(run) + _fractions(run, results)
+
+
+def _joined_patients(plan: pd.DataFrame) -> str:
+    sizes = plan.groupby("unit")["patient"].nunique()
+    if (joined := sizes[sizes > 1]).empty:
+        return ""
+    return (
+        f" Near copies of images joined {counted(joined.sum(), 'patient')} into {counted(len(joined), 'group')}, each "
+        "kept in one fold and resampled as one patient."
+    )
+
+
+def _repeats(run: SavedRun) -> str:
+    folds = run.study.folds
+    if folds.repeats == 1:
+        return ""
+    if folds.split:
+        return (
+            f" Each method was trained {folds.repeats} times, with new seeds and other validation patients, and all "
+            "these models were scored on the same test patients."
         )
-    return text
+    return (
+        f" The study was repeated {folds.repeats} times, with new seeds{'' if run.state.own_folds else ' and folds'}."
+    )
+
+
+def _fractions(run: SavedRun, results: Results) -> str:
+    if results.fractions == [1.0]:
+        return ""
+    length = (
+        "Every share was trained for as many steps as all the labels would take, and so for more epochs."
+        if run.study.equal_steps
+        else "Every share was trained for the same number of epochs, so fewer labels also meant fewer steps."
+    )
+    return (
+        f" Models learnt from {listed([percent(share) for share in results.fractions])} of the training patients, "
+        "each share lying within the next; the others were withheld from training, selection and calibration, and "
+        f"the test patients stayed the same. {length}"
+    )
+
+
+def training_texts(methods: Mapping[str, Method], descriptions: Mapping[str, list[str]]) -> list[str]:
+    """What the recipes say of themselves: first what holds for all methods, then a paragraph for each."""
+    told = {name: _filled_in(method, descriptions.get(name)) for name, method in methods.items()}
+    first, *others = told.values()
+    if not others:
+        return [" ".join(first)]
+    common = [sentence for sentence in first if all(sentence in each for each in others)]
+    texts = [f"{len(told)} methods were compared." + " These points held for all. " * bool(common) + " ".join(common)]
+    for name, sentences in told.items():
+        if own := [sentence for sentence in sentences if sentence not in common]:
+            texts.append(f"“{name}”: {' '.join(own)}")
+    return texts
+
+
+def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
+    def value(found: re.Match[str]) -> str:
+        if found[1] not in method.settings:
+            return found[0]
+        text = setting_text(found[1], setting := method.settings[found[1]])
+        return f"[{text}]" if isinstance(setting, Range) else text
+
+    unknown = ["The network and its training were defined by the authors' own code."]
+    return [re.sub(r"\{(\w+)\}", value, sentence) for sentence in sentences or unknown]
 
 
 def initialisation_text(methods: Mapping[str, Method]) -> str:
@@ -63,9 +121,8 @@ def _start(method: Method) -> str:
 def selection_text(run: SavedRun) -> str:
     folds, search, methods = run.study.folds, run.study.search, run.study.methods
     searched = [name for name, method in methods.items() if method.ranges]
-    trained_on = "the train and validation patients together" if folds.split else "all of the fold's training patients"
     if not searched:
-        return f"All settings were fixed in the study file. Each model was trained on {trained_on}, and tested once."
+        return f"All settings were fixed beforehand. {_tested_models(run, 'Each method was trained')}"
     if folds.split:
         inner = "the validation patients"
     elif folds.inner == "shared":
@@ -73,15 +130,29 @@ def selection_text(run: SavedRun) -> str:
     else:
         inner = f"{folds.inner} inner folds of the training patients, also divided by patient"
     who = "each method" if len(searched) == len(methods) else listed([f"“{name}”" for name in searched])
-    tried = run.table("search")
+    tried = run.table("search").loc[lambda rows: rows["method"].isin(searched)]
     most = tried.groupby(SEARCH)["candidate"].nunique().max() if len(tried) else 0
     text = (
-        f"For {who}, up to {counted(most or search.candidates, 'candidate setting')} were ranked, separately for "
-        f"each test fold, by {metric_name(search.metric)} on {inner}."
+        f"For {who}, up to {counted(most or search.candidates, 'candidate setting')} were drawn from the ranges in "
+        f"square brackets and ranked, separately for each test fold, by {metric_name(search.metric)} on {inner}."
     )
     if (tried["budget"] < 1).any():
         text += " Successive halving trained all candidates briefly, and only the best for longer."
-    text += f" The chosen settings were refitted on {trained_on}, and that model was tested once."
-    return text + (
-        "" if len(searched) == len(methods) else " The other methods' settings were fixed in the study file."
+    text += "" if len(searched) == len(methods) else " The other methods' settings were fixed beforehand."
+    return f"{text} {_tested_models(run, 'The chosen settings were refitted')}"
+
+
+def _tested_models(run: SavedRun, trained: str) -> str:
+    folds, seen = run.study.folds, run.state.versions_seen
+    if folds.refit:
+        on = "the train and validation patients together" if folds.split else "all of the fold's training patients"
+        text = f"{trained} on {on}, and that model"
+    else:
+        on = "the train patients alone" if folds.split else "the training part of one inner fold, fixed beforehand,"
+        text = f"There was no refit: the model trained on {on}"
+    if seen == 1:
+        return f"{text} was tested once."
+    return (
+        f"{text} was tested. The test scores of {seen} versions of this study have been seen, this one included, so "
+        "they may have guided its design."
     )

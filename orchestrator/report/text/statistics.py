@@ -16,16 +16,4 @@ def statistics_text(results: Results) -> str:
         if results.test_to_train is not None:
             text += "the Nadeau-Bengio corrected t-test, with Holm's adjustment for each metric and fraction, and by "
         text += f"a paired permutation test ({draws} draws) that swaps whole patients."
-    return f"{text} {calibration_text(results)}"
-
-
-def calibration_text(results: Results) -> str:
-    if not any(arm.decided for arm in results.arms):
-        return "Probabilities were not calibrated and no threshold was tuned, as there were no inner predictions."
-    fitted = (
-        "Temperature scaling was"
-        if results.cases.positive is None
-        else "Platt scaling and a threshold (Youden's index) were"
-    )
-    where = "" if all(arm.decided for arm in results.arms) else ", for the methods that have them"
-    return f"{fitted} fitted on inner predictions{where}; those results stand beside the raw ones."
+    return text
