@@ -31,7 +31,8 @@ from data_prep.registration.alignment import moved
 from data_prep.registration.heads import head_sampler
 from data_prep.registration.rigid import Registrar
 from data_prep.registration.template import Template
-from data_prep.sampling.crops import box_grid, region_crop
+from data_prep.sampling.crops import region_crop
+from data_prep.sampling.grids import box_grid
 from data_prep.settings import DataSettings, Preprocessing, Region
 
 PAPER_SHAPE = (173, 319, 319)

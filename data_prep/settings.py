@@ -48,6 +48,7 @@ def _expecting(what: str) -> WrapValidator:
 
 Kind = Literal["volume", "image"]
 CropOn = Literal["mask", "point"]
+Unit = Literal["mm", "pixels"]
 _Axes = Field(min_length=2, max_length=3)
 _Edge = Annotated[int, Field(ge=2, le=2048)]
 _Length = Annotated[float, Field(ge=1e-4, le=1000)]
@@ -134,6 +135,7 @@ class DataSettings(Section):
     channels: list[str] = Field(default=[], max_length=16)  # columns that hold a file each, in place of `path`
     size: Size | None = None  # `DEFAULT_SIZES` when left out
     spacing: Spacing | None = None
+    spacing_unit: Unit | None = None  # for images; when left out, mm where the files give them
     stretch: bool = False  # fill the sample with the scan, whatever that does to its shape
     crop: CropOn | None = None
     intensity: tuple[Rule, ...] = (AUTO,)  # one for all channels, or one for each
@@ -194,11 +196,14 @@ class DataSettings(Section):
             raise InputError(f"`size` is {size}; the limit for volumes is {LARGEST_VOLUME_SIZE} cubed voxels in all.")
         if foreign := [rule.name for rule in self.intensity if ONLY_FOR.get(rule.name, kind) != kind]:
             raise InputError(f"`intensity` is {foreign[0]}, which is not for {kind}s. {RULE_FORMS}")
+        if kind == "volume" and self.spacing_unit == "pixels":
+            raise InputError("`spacing_unit: pixels` is for images; a volume's `spacing` is in mm.")
         spacing = self.spacing or (1.0 if self.crop and kind == "volume" else None)
         return Preprocessing(
             kind=kind,
             size=size,
             spacing=_for_each_axis(spacing, kind) if spacing else None,
+            spacing_unit=self.spacing_unit,
             stretch=self.stretch,
             crop=self.crop,
             channels=self.channels,
@@ -220,6 +225,7 @@ class Preprocessing(Section):
     kind: Kind
     size: Size
     spacing: tuple[float, ...] | None = None
+    spacing_unit: Unit | None = None
     stretch: bool = True
     crop: CropOn | None = None
     channels: list[str] = []

@@ -15,8 +15,9 @@ from data_prep.manifest.samples import Manifest
 from data_prep.owned_folder import OwnedFolder
 from data_prep.readers.nifti import write_nifti
 from data_prep.readers.volume import Volume
-from data_prep.sampling.crops import box_grid
+from data_prep.sampling.grids import region_grid
 
+MM_AN_INCH = 25.4
 LONGEST_NAME = 50  # letters, of up to four bytes each
 WINDOWS_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
@@ -24,7 +25,8 @@ WINDOWS_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 def claim_export_folder(folder: Path, manifest: Manifest, inputs: list[Path], ledgers: Path) -> OwnedFolder:
     """Its ledger lies among `ledgers`, so that the folder holds the samples and nothing else."""
     place = folder.resolve()
-    if any(parent.resolve() == place for parent in {source.file.parent for source in manifest.sources}):
+    scans = {scan.file for source in manifest.sources for scan in (source, *source.other_channels)}
+    if any(parent.resolve() == place for parent in {file.parent for file in scans}):
         raise InputError(f"{folder} holds the cohort's own scans, so nothing is exported there. Choose another folder.")
     files = OwnedFolder(folder, inputs=inputs, ledger=Ledger(ledgers / bytes_digest(bytes(place))[:32]))
     suffix = ".png" if manifest.kind == "image" else ".nii.gz"
@@ -40,19 +42,25 @@ def export_samples(cohort: Cohort, files: OwnedFolder) -> None:
 
 
 def _write_samples(cohort: Cohort, folder: Path) -> None:
-    """<sample>.png, or <sample>.nii.gz. A region's crop lies over its box on the template."""
-    boxes = cohort.preprocessing.regions if cohort.preprocessing else None
-    for row, (name, pixels) in enumerate(
-        zip(file_names(cohort.samples["sample"].tolist()), cohort.pixels, strict=True)
-    ):
+    """<sample>.png, with channels side by side; or <sample>.nii.gz, with channels on the fourth axis."""
+    names = file_names(cohort.samples["sample"].tolist())
+    for row, (name, pixels) in enumerate(zip(names, cohort.pixels, strict=True)):
         if cohort.kind == "image":
-            Image.fromarray(pixels.transpose(1, 2, 0)).save(folder / f"{name}.png")
-            continue
-        affine = np.eye(4)
-        if boxes:
-            box = boxes[cohort.samples["region"].iloc[row]]
-            affine = box_grid(np.array(box.min), np.array(box.max), pixels.shape[-1])
-        write_nifti(Volume(pixels[0].astype(np.float32), affine), folder / f"{name}.nii.gz")
+            side_by_side = np.concatenate(np.split(pixels, len(pixels) // 3), axis=2)
+            in_mm = cohort.preprocessing and cohort.preprocessing.spacing_unit == "mm"
+            dpi = [MM_AN_INCH / edge for edge in cohort.spacing(row)[::-1]] if in_mm else None
+            Image.fromarray(side_by_side.transpose(1, 2, 0)).save(folder / f"{name}.png", dpi=dpi)
+        else:
+            voxels = pixels[0] if len(pixels) == 1 else np.moveaxis(pixels, 0, -1)
+            write_nifti(Volume(voxels.astype(np.float32), _affine(cohort, row)), folder / f"{name}.nii.gz")
+
+
+def _affine(cohort: Cohort, row: int) -> np.ndarray:
+    """It lays a region's crop over its box on the template, and any other sample over its own scan."""
+    if not cohort.preprocessing or not (boxes := cohort.preprocessing.regions):
+        return np.array(cohort.affines[row])
+    box = boxes[cohort.samples["region"].iloc[row]].model_copy(update={"mirror": False})
+    return region_grid(box, cohort.preprocessing.shape, cohort.preprocessing.spacing).affine
 
 
 def file_names(ids: list[str]) -> list[str]:

@@ -1,10 +1,9 @@
 """The steps that a study's settings ask for: which sampler, with which template, and how its samples are judged."""
 
-import shutil
+import math
 from functools import partial
 from pathlib import Path
 
-from data_prep.cohort.cache import Cache, key_of
 from data_prep.cohort.keys import naming_template_file
 from data_prep.cohort.prepared import REGION_IMAGE_FILE, TEMPLATE_FILE
 from data_prep.manifest.source import Source
@@ -16,15 +15,16 @@ from data_prep.registration.heads import head_sampler
 from data_prep.registration.qc import crop_fault
 from data_prep.registration.template import Template, make_template
 from data_prep.sampling.images import sample_image
+from data_prep.sampling.resampling import working_bytes
 from data_prep.sampling.samples import SampleFacts, Sampler
 from data_prep.sampling.volumes import sample_volume
 from data_prep.settings import DataSettings, Kind
 
 
 class Pipeline:
-    def __init__(self, kind: Kind, settings: DataSettings, cache: Cache) -> None:
-        self._settings, self._cache = settings, cache
-        self._bare_files: dict[str, Path] = {}  # the template and the region image, without a scanner's tags
+    def __init__(self, kind: Kind, settings: DataSettings) -> None:
+        self._settings = settings
+        self._kept: dict[str, Volume] = {}  # the template and the region image, by their names in a cohort's folder
         self.template = self._read_template()
         self.preprocessing = settings.preprocessing(kind, self.template.regions if self.template else None)
         self.sampler = self._choose_sampler()
@@ -32,8 +32,8 @@ class Pipeline:
     @property
     def working_space(self) -> int:
         """The bytes that resampling takes beside the scan itself. For a volume, most are its grid's coordinates."""
-        size = self.preprocessing.size
-        return 2**20 + (80 * size**3 if self.preprocessing.kind == "volume" else 16 * size**2)
+        cells = math.prod(self.preprocessing.shape)
+        return 2**20 + (working_bytes(cells) if self.preprocessing.kind == "volume" else 16 * cells)
 
     def place_of(self, source: Source) -> int:
         """Which of its scan's samples the source stands for."""
@@ -44,8 +44,9 @@ class Pipeline:
         return crop_fault(facts.quality, self._settings) if facts.quality else None
 
     def copy_template_to(self, folder: Path) -> None:
-        for name, file in self._bare_files.items():
-            shutil.copyfile(file, folder / name)
+        """Without a scanner's tags."""
+        for name, volume in self._kept.items():
+            write_nifti(volume, folder / name, exact=True)
 
     def _choose_sampler(self) -> Sampler:
         if self.template:
@@ -62,8 +63,5 @@ class Pipeline:
 
     def _read_and_keep(self, path: Path, name: str) -> Volume:
         with explaining_shortage(str(path)), naming_template_file(path), MemoryBudget().for_one_scan() as reserve:
-            volume = read_volume(path, sides_matter=True, reserve=reserve)
-        self._bare_files[name] = self._cache.path(key_of(self._cache.digest(path)), ".nii.gz")
-        if not self._bare_files[name].exists():
-            write_nifti(volume, self._bare_files[name], exact=True)
-        return volume
+            self._kept[name] = read_volume(path, sides_matter=True, reserve=reserve).evened()
+        return self._kept[name]

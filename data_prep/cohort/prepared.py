@@ -12,10 +12,12 @@ from data_prep.settings import Kind, Preprocessing
 INDEX_FILE = "cohort.json"
 PIXELS_FILE = "pixels.npy"
 MASKS_FILE = "lesion_masks.npy"
+THUMBNAILS_FILE = "thumbnails.npy"
 TEMPLATE_FILE = "template.nii.gz"
 REGION_IMAGE_FILE = "regions.nii.gz"
 QC_FILE = "qc.html"
-COHORT_FILES = (INDEX_FILE, PIXELS_FILE, MASKS_FILE, TEMPLATE_FILE, REGION_IMAGE_FILE, QC_FILE)  # the index first
+# The index comes first.
+COHORT_FILES = (INDEX_FILE, PIXELS_FILE, MASKS_FILE, THUMBNAILS_FILE, TEMPLATE_FILE, REGION_IMAGE_FILE, QC_FILE)
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,13 @@ class Cohort:
     positive: str | None  # set for two classes only
     samples: pd.DataFrame  # all text: sample, patient, label, then region, fold and the user's other columns
     pixel_hashes: list[str]
-    lesions: list[list[list[float]]]  # per sample, boxes (x_min, y_min, x_max, y_max) in prepared pixels
+    lesions: list[list[list[float]]]  # per sample, boxes in prepared pixels: the lower corner, then the upper
     scan_hashes: list[str] = field(default_factory=list)  # of the whole decoded scan, whatever its file format
     signatures: list[str] = field(default_factory=list)  # perceptual hashes, for near copies
     preprocessing: Preprocessing | None = None  # set in every cohort that `prepare` makes
     template_hash: str | None = None  # comparable with scan_hashes
     key: str = ""  # changes with anything that this folder was made from
+    affines: list[list[list[float]]] = field(default_factory=list)  # of volumes: from indices to the scan's RAS mm
 
     @classmethod
     def open(cls, folder: Path) -> "Cohort":
@@ -52,12 +55,23 @@ class Cohort:
 
     @property
     def pixels(self) -> np.ndarray:
-        """Mapped, read-only. Volumes: float16 (n, 1, R, A, S) in [-1, 1]. Images: uint8 (n, 3, y, x)."""
+        """Mapped, read-only. Volumes: float16 (n, files, R, A, S) in [-1, 1]. Images: uint8 (n, 3 * files, y, x)."""
         return np.load(self.pixels_file, mmap_mode="r")
+
+    @property
+    def thumbnails(self) -> np.ndarray:
+        """Mapped, read-only: of each sample's whole scan. A folder of format 1 has none."""
+        return np.load(self.folder / THUMBNAILS_FILE, mmap_mode="r")
+
+    def spacing(self, row: int) -> tuple[float, ...]:
+        """The edges of a sample's voxel, for drawing it in its true shape."""
+        if self.affines:
+            return tuple(np.linalg.norm(np.array(self.affines[row])[:3, :3], axis=0).tolist())
+        return (self.preprocessing and self.preprocessing.spacing) or (1.0,) * (self.pixels.ndim - 2)
 
     def lesion_mask(self, row: int) -> np.ndarray | None:
         """Where a sample's lesions lie, as booleans in its prepared shape; None where it has no mark."""
         if not self.lesions[row]:
             return None
         packed = np.load(self.folder / MASKS_FILE, mmap_mode="r")[row]
-        return np.unpackbits(packed, axis=-1, count=len(packed)).astype(bool)
+        return np.unpackbits(packed, axis=-1, count=self.pixels.shape[-1]).astype(bool)

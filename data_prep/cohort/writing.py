@@ -7,8 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.cohort.consensus import settled
 from data_prep.cohort.pipeline import Pipeline
-from data_prep.cohort.prepared import COHORT_FILES, INDEX_FILE, MASKS_FILE, PIXELS_FILE, QC_FILE, Cohort
+from data_prep.cohort.prepared import (
+    COHORT_FILES,
+    INDEX_FILE,
+    MASKS_FILE,
+    PIXELS_FILE,
+    QC_FILE,
+    THUMBNAILS_FILE,
+    Cohort,
+)
 from data_prep.cohort.scans import Progress, Scans
 from data_prep.errors import InputError, exclusion, listing
 from data_prep.manifest.source import Source
@@ -20,7 +29,7 @@ from data_prep.sampling.samples import SampleFacts
 def fill_folder(files: OwnedFolder, scans: Scans, progress: Progress | None) -> None:
     """The QC page is written even where samples fail, as it shows why."""
     manifest = scans.manifest
-    pipeline = Pipeline(manifest.kind, scans.settings, scans.cache)
+    pipeline = Pipeline(manifest.kind, scans.settings)
     sampled = scans.sample(pipeline.sampler, pipeline.working_space, progress)
 
     def pixels_of(source: Source) -> np.ndarray:
@@ -46,9 +55,11 @@ def fill_folder(files: OwnedFolder, scans: Scans, progress: Progress | None) -> 
 
 def _write_beside_pixels(folder: Path, scans: Scans, pipeline: Pipeline, facts: list[SampleFacts]) -> None:
     manifest = scans.manifest
+    preprocessing = settled(pipeline.preprocessing, dict(zip(manifest.samples["sample"], facts, strict=True)))
+    keys = [scans.keys[source.scan] for source in manifest.sources]
+    _write_stack(folder / THUMBNAILS_FILE, map(scans.cache.thumbnail, keys), len(keys))
     if any(sample.lesions for sample in facts):
-        masks = (scans.cache.packed_lesion_mask(scans.keys[source.scan]) for source in manifest.sources)
-        _write_stack(folder / MASKS_FILE, masks, len(facts))
+        _write_stack(folder / MASKS_FILE, map(scans.cache.packed_lesion_mask, keys), len(keys))
     pipeline.copy_template_to(folder)
     Cohort(
         folder=folder,
@@ -60,9 +71,10 @@ def _write_beside_pixels(folder: Path, scans: Scans, pipeline: Pipeline, facts: 
         lesions=[sample.lesions or [] for sample in facts],
         scan_hashes=[sample.scan_hash for sample in facts],
         signatures=[sample.signature for sample in facts],
-        preprocessing=pipeline.preprocessing,
+        preprocessing=preprocessing,
         template_hash=pipeline.template.volume.content_hash() if pipeline.template else None,
         key=scans.cohort_key,
+        affines=[sample.affine for sample in facts if sample.affine],
     ).write_index()
 
 

@@ -1,0 +1,89 @@
+"""Which of a scan's values become -1 and 1. They come from the rule and from that scan alone."""
+
+import math
+
+import numpy as np
+
+from data_prep.readers.volume import Volume
+from data_prep.sampling.resampling import Limits
+from data_prep.sampling.samples import Look
+from data_prep.settings import ROBUST, Rule
+
+CT_WINDOW = Rule.window(-1000, 1000)
+MOST_SURVEYED = 2**21
+AIR = (-1100, -500)  # in Hounsfield units, with lung; only padding and artefacts lie lower
+LEAST_AIR = 0.005
+BELOW_WATER = -30  # fat lies lower; the values of MRI and PET do not
+SOFT_TISSUE = (20, 400)  # with contrast
+EXTREME = 0.001  # the share of the values at either end among which padding lies
+
+
+def rule_for(look: Look) -> Rule:
+    """What `auto` stands for."""
+    return CT_WINDOW if look == "ct" else ROBUST
+
+
+def looks_like(volume: Volume) -> Look:
+    """By its tag, or else by its values. A CT crop with neither air nor fat cannot be told from an MRI: "unclear"."""
+    if volume.modality:
+        return "ct" if volume.modality == "CT" else "other"
+    values = _surveyed(volume.voxels)
+    lowest, air = (values[(low <= values) & (values < high)] for low, high in ((-np.inf, AIR[0]), AIR))
+    stray = np.count_nonzero(lowest != lowest[len(lowest) // 2]) if len(lowest) else 0  # padding has one value
+    if len(air) >= LEAST_AIR * (len(values) - len(lowest)):
+        return "ct" if stray < len(air) / 2 else "other"
+    scanned = _without_padding(values, volume.voxels, volume.padding)
+    if not len(scanned := scanned[scanned != 0]) or _at(scanned, 90) > SOFT_TISSUE[1]:
+        return "other"
+    return "ct" if _at(scanned, 1) < BELOW_WATER else "unclear" if _at(scanned, 99) > SOFT_TISSUE[0] else "other"
+
+
+def limits_of(rule: Rule, values: np.ndarray, padding: Limits | None = None) -> Limits:
+    """For a window, percentiles or `robust`. Percentiles are the whole scan's, so what a crop holds moves neither."""
+    if rule.name == "window":
+        return rule.bounds
+    scanned = _without_padding(_surveyed(values), values, padding)
+    if rule == ROBUST:
+        scanned = scanned[scanned != 0]
+    low, high = (_at(scanned, percentile) for percentile in rule.bounds) if len(scanned) else (0.0, 0.0)
+    if rule == ROBUST:
+        low = min(low, 0)
+    return (low, high) if low < high else (float(values.min()), float(values.max()))  # as for a binary shape
+
+
+def scaled(values: np.ndarray, inside: np.ndarray, limits: Limits | None) -> np.ndarray:
+    """From -1 to 1; with no limits, from the lowest to the highest. What lies outside the scan, or is blank, is -1."""
+    pixels, seen = np.full(values.shape, -1, np.float16), values[inside]
+    if len(seen):
+        low, high = limits or (seen.min(), seen.max())
+        if high - low > (0 if limits else 1e-6 * max(abs(low), abs(high))):
+            pixels[inside] = 2 * (seen - low) / (high - low) - 1
+    return pixels
+
+
+def _surveyed(values: np.ndarray) -> np.ndarray:
+    """Sorted. Of a large scan, an evenly spread part."""
+    steps = [1] * values.ndim
+    while math.prod(lengths := np.divide(values.shape, steps)) > MOST_SURVEYED:
+        steps[int(np.argmax(lengths))] += 1
+    return np.sort(values[tuple(slice(None, None, step) for step in steps)].astype(np.float32).ravel("K"))
+
+
+def _without_padding(ordered: np.ndarray, scan: np.ndarray, declared: Limits | None) -> np.ndarray:
+    """Padding is what the file declares, and any value at an end of the range that lies in a corner of the scan."""
+    if declared:
+        ordered = ordered[(ordered < declared[0]) | (ordered > declared[1])]
+    if not len(ordered):
+        return ordered
+    corners = scan[np.ix_(*[(0, -1)] * scan.ndim)].astype(np.float32).ravel()
+    low, high = _at(ordered, 100 * EXTREME), _at(ordered, 100 - 100 * EXTREME)
+    kept = ordered[~np.isin(ordered, corners[corners <= low])]
+    dimmer = kept[~np.isin(kept, corners[corners >= high])]
+    # A binary shape that reaches a corner is no padding.
+    return dimmer if len(dimmer) > len(kept) / 10 else kept
+
+
+def _at(ordered: np.ndarray, percentile: float) -> float:
+    """Rounded towards the median, so that even among few values the most extreme one is not taken."""
+    place = percentile / 100 * (len(ordered) - 1)
+    return float(ordered[math.floor(place) if percentile > 50 else math.ceil(place)])
