@@ -44,9 +44,10 @@ head_start_ray_commands:
     ulimit -n hard; RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_REPORT_URL=
     ray start --head --port=6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
     --autoscaling-config=~/ray_bootstrap_config.yaml --include-dashboard=false --disable-usage-stats
+# A worker's log monitor would outlive `ray down`.
 worker_start_ray_commands:
   - ray stop
   - >-
     ulimit -n hard;
     ray start --address=$RAY_HEAD_IP:6379 --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
-    --disable-usage-stats
+    --disable-usage-stats --include-log-monitor=false

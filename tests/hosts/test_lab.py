@@ -130,7 +130,8 @@ def test_the_documented_commands_run_a_study_on_every_machine_and_fetch_it(lab):
     assert [(node.home / "study").exists() for node in nodes] == [True, False, False]
 
     def still_running():
-        return [name for node in nodes for name in node.programs() if re.match("ray|gcs|python", name)]
+        lines = [line for node in nodes for line in node.check("ps -e -ww -o comm=,args=").splitlines()]
+        return [line for line in lines if re.match("ray|gcs|python", line)]
 
     wait_until(lambda: not still_running(), still_running, seconds=200)
 
