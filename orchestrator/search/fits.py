@@ -73,6 +73,7 @@ class FitMaker:
         self.study, self.cohort, self.precision = study, cohort, precision
         self.labels = cohort.samples["label"].map({name: i for i, name in enumerate(cohort.classes)}).to_numpy(int)
         self.positive = cohort.classes.index(cohort.positive) if cohort.positive else None
+        self._proportions = cohort.preprocessing.proportions if cohort.preprocessing else ()
         self._facts = cache(self._facts_of)
         self._recipe_version = cache(catalogue.recipe_version)
 
@@ -92,6 +93,7 @@ class FitMaker:
             facts.seed,
             facts.training_hash,
             *self._code,
+            *self._proportions,
         )[:32]
         # Weights count by their content, in the lineage, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings
@@ -112,6 +114,7 @@ class FitMaker:
             pretrained=pretrained,
             lineage=lineage,
             labelled=facts.labelled,
+            proportions=self._proportions,
             trained_again=not (self.study.folds.refit or keep) and budget == 1,
         )
         return Fit(key, method, fraction, split, request)

@@ -18,16 +18,18 @@ class Augmentation:
     zoom: float = 0.0  # as a share, in or out
     shift: float = 0.0  # as a share of the edge, either way
     mirror: bool = False  # flip the first axis (a volume's left and right) of half the samples
-    symmetries: Symmetries = "none"  # flips of every axis; with "all", swaps of axes too
+    symmetries: Symmetries = "none"  # flips of every axis; with "all", swaps of axes that are alike too
     sharpen: float = 0.0  # 1 ranges from a 3-wide box blur to the matching unsharp mask
     noise: float = 0.0  # the largest standard deviation of Gaussian noise
+    proportions: tuple[float, ...] = ()  # a voxel's edges, where they differ. Training fills them in
 
     def __call__(self, samples: Tensor, rng: np.random.Generator) -> Tensor:
         count, _, *edges = samples.shape
+        lengths = np.multiply(edges, self.proportions or 1)
         if self.degrees or self.zoom or self.shift:
-            samples = warp(samples, self._draw_affine(count, len(edges), rng))
+            samples = warp(samples, self._draw_affine(count, lengths, rng))
         if self.mirror or self.symmetries != "none":
-            samples = reorient(samples, *self._draw_orientation(count, len(edges), rng))
+            samples = reorient(samples, *self._draw_orientation(count, list(zip(edges, lengths, strict=True)), rng))
         if self.sharpen:
             amount = _per_sample(rng.uniform(-self.sharpen, self.sharpen, count), samples)
             samples = torch.lerp(samples, box_blur(samples), amount).clamp_(-1, 1)
@@ -37,7 +39,8 @@ class Augmentation:
             samples = torch.addcmul(samples, noise, _per_sample(rng.uniform(0, self.noise, count), samples))
         return samples
 
-    def _draw_affine(self, count: int, axes: int, rng: np.random.Generator) -> np.ndarray:
+    def _draw_affine(self, count: int, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        axes = len(lengths)
         identity = np.tile(np.eye(axes), (count, 1, 1))
         linear = identity / rng.uniform(1 - self.zoom, 1 + self.zoom, (count, 1, 1))
         for a, b in itertools.combinations(range(axes), 2):
@@ -46,15 +49,23 @@ class Augmentation:
             turn[:, a, a] = turn[:, b, b] = np.cos(angle)
             turn[:, a, b], turn[:, b, a] = -np.sin(angle), np.sin(angle)
             linear = linear @ turn
-        offset = 2 * rng.uniform(-self.shift, self.shift, (count, axes, 1))  # an edge spans -1 to 1
+        # Each edge spans -1 to 1, last axis first, so a rigid turn must be put in those units.
+        linear *= lengths[::-1] / lengths[::-1, None]
+        offset = 2 * rng.uniform(-self.shift, self.shift, (count, axes, 1))
         return np.concatenate([linear, offset], axis=2)
 
-    def _draw_orientation(self, count: int, axes: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        flipped = rng.random((count, axes)) < 0.5
+    def _draw_orientation(
+        self, count: int, axes: list[tuple[int, float]], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`axes` are each one's voxels and length."""
+        flipped = rng.random((count, len(axes))) < 0.5
         if self.symmetries == "none":
             flipped[:, 1:] = False
-        order = np.tile(np.arange(axes), (count, 1))
-        return flipped, rng.permuted(order, axis=1) if self.symmetries == "all" else order
+        order = np.tile(np.arange(len(axes)), (count, 1))
+        for kind in dict.fromkeys(axes) if self.symmetries == "all" else ():
+            alike = [axis == kind for axis in axes]
+            order[:, alike] = rng.permuted(order[:, alike], axis=1)
+        return flipped, order
 
 
 VOLUME_AUGMENTATION = Augmentation(degrees=10, zoom=0.1, shift=0.05, mirror=True, noise=0.1)

@@ -32,6 +32,7 @@ class FitRequest:
     # For a label fraction that trains as long as all labels would: of the rows that all labels give, which are `train`.
     labelled: np.ndarray | None = None
     trained_again: bool = False  # a later fit may repeat this training, so its end is worth a snapshot
+    proportions: tuple[float, ...] = ()  # a voxel's edges, where they differ
 
 
 class EpochLoss(TypedDict):

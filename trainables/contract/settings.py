@@ -38,8 +38,10 @@ class Settings:
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""
-        if self.symmetries == "all" and len(set(sample_shape[1:])) > 1:
-            raise RecipeError(f"symmetries: all swaps axes, but the samples' edges are {sample_shape[1:]}: use flips")
+        if self.symmetries == "all" and len(set(sample_shape[1:])) == len(sample_shape[1:]):
+            raise RecipeError(
+                f"symmetries: all swaps axes that are alike, but the samples' edges are {sample_shape[1:]}: use flips"
+            )
 
     def describe(self) -> list[str]:
         """Sentences for a paper's Methods, in which `{lr}` becomes that setting's value or searched range."""
@@ -53,7 +55,7 @@ class Settings:
             "a batch size of {batch_size} and {epochs} epochs.": True,
             "Training samples were randomly augmented.": self.augment,
             "Training samples were randomly flipped along every axis.": self.symmetries != "none",
-            "Their axes were also randomly swapped.": self.symmetries == "all",
+            "Axes of equal size and spacing were also randomly swapped.": self.symmetries == "all",
             "The cross-entropy was weighted inversely to the classes' shares of the training set.": self.class_weights,
             "Batches held each class equally.": self.balanced_batches,
             "Predictions were averaged over flips of each test sample.": self.test_flips,

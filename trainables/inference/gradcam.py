@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from operator import ge
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-MIN_EDGE = 4  # a smaller map cannot say where
+MIN_EDGE = 4  # along the sample's longest axis, and in proportion along the others: a smaller map cannot say where
 
 
 @contextmanager
@@ -41,7 +42,8 @@ def find_layer(encoder: nn.Module, sample: Tensor) -> nn.Module | None:
     if ends_in_tokens:
         return None
     # A module that runs twice, such as a shared activation, names no single place.
-    maps = [(module, edges) for module, edges in maps if calls.count(module) == 1 and min(edges) >= MIN_EDGE]
+    least = [MIN_EDGE * edge // max(sample.shape[2:]) for edge in sample.shape[2:]]
+    maps = [(module, edges) for module, edges in maps if calls.count(module) == 1 and all(map(ge, edges, least))]
     # Prefer a stage's output to the inside of the next block, which sees only one branch.
     nesting = {module: name.count(".") for name, module in encoder.named_modules()}
     last = [module for module, edges in reversed(maps) if edges == maps[-1][1]]

@@ -22,13 +22,14 @@ class TimmEncoder(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, name: str, weights: Path | None) -> None:
+    def __init__(self, name: str, weights: Path | None, channels: int = 3) -> None:
+        """With several files a sample, `channels` is three for each, and each starts with the same weights."""
         super().__init__()
         check_name(name)
-        self.model: Any = _create(name, weights)
+        self.model: Any = _create(name, weights, channels)
         self.features: int = getattr(self.model, "head_hidden_size", None) or self.model.num_features
         config = self.model.pretrained_cfg
-        mean, std = (torch.tensor(config[key]).view(1, -1, 1, 1) for key in ("mean", "std"))
+        mean, std = (torch.tensor(config[key] * (channels // 3)).view(1, -1, 1, 1) for key in ("mean", "std"))
         # Buffers, so that the preprocessing travels with the weights.
         self.register_buffer("scale", 0.5 / std)
         self.register_buffer("shift", (0.5 - mean) / std)
@@ -62,9 +63,9 @@ def download(name: str) -> Path:
         raise RecipeError(f"model: could not download {config.hf_hub_id} ({reason}): {mend}") from error
 
 
-def _create(name: str, weights: Path | None) -> Any:
+def _create(name: str, weights: Path | None, channels: int) -> Any:
     family = sys.modules[timm.models.model_entrypoint(name.partition(".")[0]).__module__]
-    options: dict[str, Any] = {"num_classes": 0}
+    options: dict[str, Any] = {"num_classes": 0} | ({"in_chans": channels} if channels != 3 else {})
     if family.__name__.rpartition(".")[2] in _FIXED_SIZE_FAMILIES:
         options |= {"dynamic_img_size": True, "dynamic_img_pad": True}
     model = timm.create_model(name, **options)
@@ -77,6 +78,10 @@ def _create(name: str, weights: Path | None) -> Any:
             state = family.checkpoint_filter_fn(state, model)  # older layouts of the same weights
         if misfits := _misfits(model, state):
             raise ValueError(f"{len(misfits)} tensors are missing or left over, such as {misfits[0]}")
+        if channels != 3:
+            first = model.pretrained_cfg["first_conv"]
+            for layer in [first] if isinstance(first, str) else first:
+                state[f"{layer}.weight"] = timm.models.adapt_input_conv(channels, state[f"{layer}.weight"])
         model.load_state_dict(state, strict=False)
     except Exception as error:  # whatever a damaged file makes its reader raise
         raise RecipeError(f"weights: {weights} does not hold weights for {name}: {str(error)[:300]}") from error

@@ -13,7 +13,7 @@ class Curriculum(Recipe):
     settings: CurriculumSettings
 
     def network(self, task: Task) -> Network:
-        encoder = TimmEncoder(self.settings.model, task.pretrained_file)
+        encoder = TimmEncoder(self.settings.model, task.pretrained_file, task.channels)
         return Network(encoder, nn.Linear(encoder.features, task.classes))
 
     def stages(self, task: Task) -> list[Stage]:

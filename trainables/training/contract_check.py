@@ -32,10 +32,10 @@ def check_recipe(
 ) -> list[str]:
     """Return the checks that the recipe passed, or raise RecipeError at the first that it fails.
 
-    `sample_shape` is (1, size, size, size) for volumes and (3, size, size) for images.
+    `sample_shape` is (channels, R, A, S) for volumes and (channels, height, width) for images.
     """
     if len(sample_shape) not in (3, 4):
-        raise RecipeError(f"a sample's shape is (1, size, size, size) or (3, size, size), not {sample_shape}")
+        raise RecipeError(f"a sample's shape is (channels, R, A, S) or (channels, height, width), not {sample_shape}")
     reference = RecipeReference.parse(recipe)
     try:
         with seeds.globals_restored():

@@ -1,5 +1,7 @@
 """The one training loop. A step depends on the state before it and on its place, so training can resume at any step."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,6 +36,9 @@ class StageRun:
 
     def __init__(self, network: Network, stage: Stage, data: TrainingSet, request: FitRequest, member: int) -> None:
         self.network, self.stage, self._data, self._request = network, stage, data, request
+        self._augmentation = stage.augmentation
+        if stage.augmentation and request.proportions:
+            self._augmentation = replace(stage.augmentation, proportions=request.proportions)
         self._place = (request.seed, member, stage.name)
         # An epoch of patches visits each image several times.
         visits = stage.patches.per_image if stage.patches else 1
@@ -136,7 +141,7 @@ class StageRun:
     def _samples(self, positions: np.ndarray, rng: np.random.Generator) -> Tensor:
         stage = self.stage
         samples = self._data.patches(positions, stage.patches, rng) if stage.patches else self._data.samples(positions)
-        return stage.augmentation(samples, rng) if stage.augmentation else samples
+        return self._augmentation(samples, rng) if self._augmentation else samples
 
     def _encode(self, samples: Tensor) -> Tensor:
         encoder, precision = self.network.encoder, self._request.precision
