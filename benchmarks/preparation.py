@@ -149,7 +149,7 @@ def accuracy(template: Template, scratch: Path, poses: int) -> None:
         scan = read_volume(scratch / "posed.nii")
         found = registrar.register(scan)
         errors.append(error_of(moved(corners_of(template), found.pose), pose, template))
-        flagged += bool(found.doubt) or min(found.matches) < least_match
+        flagged += bool(found.doubt) or found.match < least_match
         middles = [region_crop(scan, found.pose, box, SIZE).pixels[15:17, 15:17, 15:17].mean() for box in (left, right)]
         beads += middles[0] > 0.8 and middles[1] < 0
     print(

@@ -67,12 +67,12 @@ def random_pose(random: np.random.Generator, degrees: float, millimetres: float)
     return pose
 
 
-def scan(head: list[Blob], pose: np.ndarray, spacing: float) -> Volume:
+def scan(head: list[Blob], pose: np.ndarray, spacing: float, air: float = AIR) -> Volume:
     """The head, moved by `pose`, on the scanner's grid, with no noise."""
     shape = (FIELD_OF_VIEW / spacing).astype(int)
     affine = np.diag([spacing, spacing, spacing, 1.0])
     affine[:3, 3] = -spacing * (shape - 1) / 2
-    voxels = np.full(shape, AIR, np.float32)
+    voxels = np.full(shape, air, np.float32)
     to_head = np.linalg.inv(pose) @ affine
     to_voxels = np.linalg.inv(to_head)
     for part in head:

@@ -2,6 +2,7 @@
 
 This is the enhanced correlation coefficient method in inverse compositional form:
 the derivatives are the template's, so they are computed once for a whole cohort.
+Where a scan comes as bands of intensity, each pose is judged by the blend of them that is most like the template.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from data_prep.registration.pyramid import Level
 
 SCALE_LIMITS = (0.75, 1.33)
+RIDGE = 1e-3
 
 
 class TemplatePoints:
@@ -34,15 +36,24 @@ class TemplatePoints:
         """The scan's contrast at the points under each pose, and whether each point lies inside the scan."""
         to_voxels = np.linalg.inv(scan.brightness.affine) @ poses
         places = (to_voxels[:, :3, :3] @ self.points.T + to_voxels[:, :3, 3:]).swapaxes(0, 1)
-        values = ndimage.map_coordinates(scan.contrast, places, float, order=1, cval=np.nan)
-        inside = ~np.isnan(values)
-        return np.where(inside, values, 0), inside
+        stack = scan.contrast.reshape(-1, *scan.contrast.shape[-3:])
+        values = np.stack([ndimage.map_coordinates(band, places, float, order=1, cval=np.nan) for band in stack], 1)
+        inside = ~np.isnan(values[:, 0])
+        values = np.where(inside[:, None], values, 0)
+        return self._best_blend(values, inside) if len(stack) > 1 else values[:, 0], inside
+
+    def _best_blend(self, bands: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        """A ridge regression of the template's values on the bands, for each pose."""
+        count = np.maximum(inside.sum(axis=1), 1)[:, None, None]
+        bands = bands - inside[:, None] * bands.sum(axis=2, keepdims=True) / count
+        products = bands @ bands.mT + RIDGE * count * np.eye(bands.shape[1])
+        return (np.linalg.solve(products, (bands @ self.values)[..., None]).mT @ bands)[:, 0]
 
     def match(self, scan: Level, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's correlation over the points inside the scan, and the share of such points."""
-        values, inside = self._contrast_in(scan, poses)
+        values, inside = self._contrast_in(scan, poses.reshape(-1, 4, 4))
         seen, expected, _ = self._standardised(values, inside)
-        return (seen * expected).sum(axis=1), inside.mean(axis=1)
+        return (seen * expected).sum(axis=1).reshape(poses.shape[:-2]), inside.mean(axis=1).reshape(poses.shape[:-2])
 
     def improve(self, scan: Level, poses: np.ndarray, steps: int) -> np.ndarray:
         count = self._derivatives.shape[1]

@@ -13,6 +13,7 @@ from data_prep.registration.template import Template
 from data_prep.sampling.samples import CropQuality, SampleFacts
 from data_prep.settings import DataSettings, Region
 
+FAILED = "registration failed: {}. It may show other anatomy, or too little, or a contrast too unlike the template's"
 OVERVIEW_SIZE = 128
 PLANES = ((2, 0, 1), (1, 0, 2), (0, 1, 2))  # axial, coronal, sagittal: the axis cut, the one across, the one up
 
@@ -29,11 +30,9 @@ def crop_fault(quality: CropQuality, settings: DataSettings) -> str | None:
     """Why a registered crop must not be used, if there is a reason."""
     faults = []
     if (match := quality.match) < settings.min_match:
-        faults.append(
-            f"registration failed: it matches the template by {match:.2f} (`min_match`: {settings.min_match})"
-        )
+        faults.append(FAILED.format(f"it matches the template by {match:.2f} (`min_match`: {settings.min_match})"))
     elif quality.doubt:
-        faults.append(f"registration failed: {quality.doubt}")
+        faults.append(FAILED.format(quality.doubt))
     if (coverage := quality.coverage) < settings.min_coverage:
         faults.append(
             f"{1 - coverage:.0%} of the crop lies outside the scan or in blank padding "

@@ -8,6 +8,7 @@ import numpy as np
 from data_prep.errors import InputError
 from data_prep.readers.volume import Volume
 from data_prep.sampling.crops import Crop, region_crop
+from data_prep.sampling.grids import Shape
 from data_prep.settings import DataSettings, Region
 
 
@@ -16,8 +17,8 @@ class Template:
     volume: Volume
     regions: dict[str, Region]  # all as boxes, in order of their names
 
-    def crop(self, box: Region, size: int) -> Crop:
-        return region_crop(self.volume, np.eye(4), box, size)
+    def crop(self, box: Region, size: int | Shape, spacing: tuple[float, ...] | None = None) -> Crop:
+        return region_crop(self.volume, np.eye(4), box, size, spacing)
 
 
 def make_template(volume: Volume, region_image: Volume | None, settings: DataSettings) -> Template:
