@@ -2,7 +2,7 @@
 
     python -m benchmarks.learning_curve STUDY RUN MANIFEST
 
-RUN is the finished run of STUDY, which has one method with fixed settings. MANIFEST lists further samples, one a patient.
+RUN is the finished run of STUDY, which has one method, with fixed settings. MANIFEST lists further patients.
 """
 
 import sys

@@ -27,3 +27,17 @@ def test_balanced_batches_hold_classes_equally_and_can_draw_every_sample(counts,
         (share,) = set(np.bincount(labels[batch]))
         assert share >= 2
         assert len(set(batch)) == sum(min(count, share) for count in counts)
+
+
+@quick
+@given(st.lists(st.booleans(), max_size=200), st.integers(2, 300))
+def test_a_label_fraction_keeps_the_batches_of_all_labels_and_repeats_no_sample_in_one(others, size):
+    labelled = np.array([True, True, *others])
+    whole = batches.shuffled(len(labelled), size, np.random.default_rng(0))
+    part = batches.with_stand_ins(labelled, size, np.random.default_rng(0))
+    for full, positions in zip(whole, part, strict=True):
+        drawn = np.flatnonzero(labelled)[positions]
+        assert len(set(drawn)) == len(drawn) == min(len(full), labelled.sum())
+        assert set(full[labelled[full]]) <= set(drawn)
+        if len(drawn) == len(full):
+            assert (drawn == full)[labelled[full]].all()

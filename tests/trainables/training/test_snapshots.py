@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -120,3 +121,11 @@ def test_a_damaged_snapshot_is_passed_over(steps_with, damage):
     run_fit(*volume_fit(budget=0.5), store)
     store.update({name: damage(content) for name, content in store.items()})
     assert steps_with(store, *volume_fit()) == (4, 4)
+
+
+@pytest.mark.parametrize("chosen", [{"loss": "ce", "schedule": "one-cycle"}, {"loss": "supcon"}])
+def test_a_label_fraction_takes_the_steps_of_all_labels_and_its_tested_model_trains_once(steps_with, chosen):
+    store, (request, pixels) = Store(), volume_fit(chosen, labelled=np.arange(32) % 2 == 0)
+    run_fit(replace(request, trained_again=True), pixels, store)
+    assert steps_with(store, request, pixels) == (0, 8)
+    assert steps_with(Store(), replace(request, labelled=None), pixels) == (4, 4)

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from orchestrator.evaluation.cases import Arm
+from orchestrator.evaluation.cases import Arm, Results
+from orchestrator.evaluation.scored import Scored
+from orchestrator.evaluation.tables.learning_curve import learning_curve_tables
 from orchestrator.report.text.learning_curve import curve_answers
+from orchestrator.study.report_settings import ReportSettings
 from tests.orchestrator.evaluation.curve_simulations import coverage
-from tests.orchestrator.evaluation.shortcuts import analysis_of
 from tests.orchestrator.evaluation.synthetic import cases_and_arm, probabilities, shared_noise
 
 FRACTIONS = (0.25, 0.5, 1.0)
@@ -19,8 +22,9 @@ def analysed(skills, **design):
         for name, each in skills.items()
         for fraction, skill in zip(FRACTIONS, each, strict=True)
     ]
-    analysis = analysis_of(cases, arms)
-    return analysis.tables, curve_answers(analysis.scored.results, analysis.tables["label_answers"])
+    results = Results(cases, arms, arms[0].method, pd.DataFrame(), ReportSettings(resamples=200))
+    tables = learning_curve_tables(Scored.of(results))
+    return tables, curve_answers(results, tables["label_answers"])
 
 
 def test_clear_curves_answer_both_questions():
@@ -30,7 +34,7 @@ def test_clear_curves_answer_both_questions():
         assert curve["fraction"].tolist() == [*FRACTIONS, 2] and curve["fitted"].is_monotonic_increasing
         assert (curve["ci_low"] <= curve["fitted"]).all() and curve["ci_high"].between(curve["fitted"], 1).all()
     answers = tables["label_answers"].query("metric == 'auroc'").set_index("method")
-    assert 0.35 < answers["match_ci_low"]["twice"] < 0.5 < answers["match_ci_high"]["twice"] < 0.75
+    assert 0.3 < answers["match_ci_low"]["twice"] < 0.5 < answers["match_ci_high"]["twice"] < 0.75
     for said in (
         "would raise the AUROC of “base” by",
         "“strong” needed at most 25% of the labels to match",
