@@ -15,6 +15,10 @@ from data_prep.ledger import Ledger
 WORKING_FOLDER = ".nestfold"
 
 
+class Obstructed(InputError):
+    """Files that are not nestfold's lie in the way."""
+
+
 class OwnedFolder:
     """A file is nestfold's while it holds the very bytes that the ledger records for its name, and is no input.
 
@@ -53,7 +57,7 @@ class OwnedFolder:
         for folder in folders:
             wanted += [f"{folder}/file", *(f"{folder}/{name}" for name in visible_files(self.root / folder))]
         if obstacles := list(dict.fromkeys(filter(None, map(self._obstacle, wanted)))):
-            raise InputError(
+            raise Obstructed(
                 f"This would overwrite, or mix with, files in {self.root} that nestfold did not write, or that have "
                 f"been edited since. Move or rename them, or choose another folder:\n{listing(obstacles)}"
             )
@@ -143,6 +147,8 @@ class OwnedFolder:
         """The ledger holds the old content and the new before the swap, so a kill leaves nestfold's file either way."""
         file, known = self.root / name, self._ledger.digests(name)
         present = [file_digest(file)] if self._is_replaceable(name) else []
+        if present == [digest] and digest in known:
+            return
         if not (present and present[0] in [*known, digest]):
             self.claim([name])
             if present:

@@ -41,13 +41,19 @@ class Run:
 
         return report_run(self.folder, edits_allowed=True)
 
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        from orchestrator.commands.report import report_tables
+
+        return report_tables(self.folder)
+
     @property
     def summary(self) -> pd.DataFrame:
-        return self.report.tables["summary"]
+        return self._tables["summary"]
 
     @property
     def comparisons(self) -> pd.DataFrame:
-        return self.report.tables["comparisons"]
+        return self._tables["comparisons"]
 
     @property
     def predictions(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
-from orchestrator.commands.report import report_run
+from orchestrator.commands.report import report_tables
 from orchestrator.evaluation.statistics.decision import fit_decision
 from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
@@ -215,6 +215,6 @@ def _for_sharing(
 
 
 def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
-    summary = report_run(run, edits_allowed=True).tables["summary"]
+    summary = report_tables(run)["summary"]
     rows = summary[(summary["method"] == method) & (summary["fraction"] == fraction)]
     return cast(list[SummaryRow], rows.astype(object).where(rows.notna(), None).to_dict("records"))

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from data_prep.errors import InputError
+from data_prep.owned_folder import Obstructed
 from orchestrator.evaluation.inputs.run_results import run_results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.report.output import Output, Report, fingerprint
@@ -13,8 +16,7 @@ from orchestrator.storage.run_folder import RunFolder
 def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = False) -> Report:
     """Write the report into the run folder. `images` overrides the study's `report.images`.
 
-    With `edits_allowed`, for a caller that wants only the numbers, a file that the user has edited is no obstacle to
-    a report that is otherwise up to date.
+    With `edits_allowed`, a report that is up to date is returned even if the user has edited one of its files.
     """
     saved, folder, output = SavedRun(run), RunFolder(run), Output(run, private=True)
     if folder.is_earlier_version:
@@ -41,3 +43,14 @@ def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = F
     if saved.state.complete and output.is_revised_by(files):
         keep_report(folder, output.names)
     return output.write(files, content.values, content.headline, mark)
+
+
+def report_tables(run: Path) -> dict[str, pd.DataFrame]:
+    """The report's numbers. Where the user has edited one of its files, they are computed and not written."""
+    try:
+        return report_run(run, edits_allowed=True).tables
+    except Obstructed:
+        from orchestrator.evaluation.analysis import analyse
+
+        saved = SavedRun(run)
+        return analyse(run_results(saved), saved).tables

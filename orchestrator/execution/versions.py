@@ -1,5 +1,6 @@
 """What is installed here. Standard library only: it is sent to nodes that may lack nestfold."""
 
+import functools
 import hashlib
 import importlib.metadata
 import importlib.util
@@ -20,6 +21,7 @@ def versions(packages: tuple[str, ...] = REPORTED) -> dict[str, str]:
     return found
 
 
+@functools.cache  # so that the keys and the check of each worker see one and the same code
 def training_versions() -> dict[str, str]:
     """What must agree between nodes. A CPU build of torch on the head goes with a CUDA build on the workers."""
     found = {package: version.partition("+")[0] for package, version in versions(DECIDING).items()}

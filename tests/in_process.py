@@ -1,0 +1,66 @@
+"""Whole commands in this process, for tests of what they do to files. Fits are real; Ray and figures are left out."""
+
+from contextlib import contextmanager
+
+import pytest
+from typer.testing import CliRunner
+
+from nestfold.cli import app
+from orchestrator.execution.runner import SearchRunner
+from orchestrator.report import compose
+from orchestrator.study.reading import write_study
+from tests.cohorts import LINEAR_RECIPE, write_volumes
+from trainables.training.fit import run_fit
+
+LINEAR = {"recipe": "own.py:linear", "epochs": 1}
+
+
+def train_here(runner, replayed, workers, address, save):
+    schedule = replayed or runner._schedule("float32")
+    try:
+        while schedule.peek():
+            fit = schedule.take()
+            runner.store.keep(fit.key, run_fit(fit.request, schedule.maker.cohort.pixels), 0.1)
+            schedule.collect(fit)
+    finally:
+        save(schedule, None)
+    return schedule
+
+
+@contextmanager
+def without_ray_or_figures():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SearchRunner, "_run", train_here)
+        patch.setattr(compose, "all_figures", lambda *_: [])
+        yield patch
+
+
+def command(*arguments):
+    """What it printed. A mistake in the input is raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+def small_cohort(folder):
+    write_volumes(folder, patients=12)
+    (folder / "own.py").write_text(LINEAR_RECIPE)
+    return folder
+
+
+def small_study(folder, data=(), report=(), **sections):
+    sections = {
+        "data": {"manifest": "manifest.csv", "positive": "ill", "size": 8, **dict(data)},
+        "report": {"resamples": 100, **dict(report)},
+        "methods": {"linear": LINEAR},
+        "folds": {"outer": 2, "inner": 2},
+        "search": {"validate_fixed": False},
+        "precision": "float32",
+        **sections,
+    }
+    write_study(sections, folder / "study.yaml")
+    return folder / "study.yaml"
+
+
+def contents(folder):
+    """Each file's bytes and each link's target, by its path within the folder."""
+    entries = [entry for entry in folder.rglob("*") if entry.is_symlink() or entry.is_file()]
+    return {e.relative_to(folder).as_posix(): e.readlink() if e.is_symlink() else e.read_bytes() for e in entries}
