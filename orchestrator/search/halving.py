@@ -14,7 +14,7 @@ from orchestrator.search.candidates import GENERATION_SIZE, Proposer, shared_can
 from orchestrator.search.fits import Fit, FitMaker
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
 from orchestrator.storage.records import Record
-from orchestrator.study.schema import Study
+from orchestrator.study.schema import Study, tested_inner_fold
 from trainables.contract.request import SettingValues
 
 HALVING_RATE = 3
@@ -56,11 +56,6 @@ class SearchPlan:
     def work(self) -> float:
         inner_samples = sum(self.epoch_size(split) for split, _ in self.inner)
         return self.epoch_size(self.refit) + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
-
-
-def tested_inner_fold(outer: int, inner_folds: int) -> int:
-    """Without a refit, the place of the inner fold whose model is tested. No two outer folds test the same one."""
-    return outer % inner_folds
 
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:

@@ -41,6 +41,11 @@ class FoldSettings(Section):
         return self
 
 
+def tested_inner_fold(outer: int, inner_folds: int) -> int:
+    """Without a refit, the place of the inner fold whose model is tested. No two outer folds test the same one."""
+    return outer % inner_folds
+
+
 class SearchSettings(Section):
     candidates: int = Field(16, ge=1, le=10_000)
     metric: Literal["auroc", "auprc", "accuracy", "balanced_accuracy", "f1_weighted", "f1_macro"] = "auroc"

@@ -6,8 +6,8 @@ import pytest
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.folds import plan_folds
 from orchestrator.search.halving import plan_searches
-from orchestrator.search.halving import tested_inner_fold as inner_fold_of
 from orchestrator.search.results import result_tables
+from orchestrator.study.schema import tested_inner_fold as inner_fold_of
 from tests.orchestrator.plans import SAMPLES, cohort_of, study_of
 from tests.orchestrator.search.test_halving import play
 
