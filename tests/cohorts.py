@@ -49,6 +49,7 @@ def write_volumes(folder, patients=36, seed=0, signal=1.0, folds=None):
 
 def study_file(folder, methods, **sections):
     data = {"manifest": "manifest.csv", "positive": "ill", "size": 8}
+    sections["search"] = {"validate_fixed": False, **sections.get("search", {})}
     write_study({"data": data, "report": {"resamples": 100}, "methods": methods, **sections}, folder / "study.yaml")
     return folder / "study.yaml"
 

@@ -80,12 +80,26 @@ def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:
         counts = ", ".join(f"{count} {label}" for label, count in sorted(Counter(test["label"]).items()))
         yield f"  outer fold {folds.name_of(outer)} holds out {test['patient'].nunique()} patients: {counts}"
     fractions = ", ".join(f"{fraction:.0%}" for fraction in study.label_fractions)
+    if len(study.label_fractions) > 1:
+        fractions += ", each trained for " + ("as many steps as all labels" if study.equal_steps else "the same epochs")
     yield f"Label fractions {fractions}; {study.folds.repeats} repeat(s)."
     for name, method in study.methods.items():
-        search = next(one for one in plan.searches if one.method == name)
+        searches = [one for one in plan.searches if one.method == name]
+        search = searches[0]
         rungs = ", then ".join(f"{rung.candidates} at {rung.budget:.0%} of the epochs" for rung in search.rungs)
         searched = f"{', '.join(method.ranges)} on {len(search.inner)} inner folds; candidates: {rungs}"
-        yield f"  {name} searches {searched if search.rungs else 'nothing'}"
+        if method.ranges and search.rungs:
+            yield f"  {name} searches {searched}"
+        else:
+            yield f"  {name} searches nothing; {_validation(searches, study)}"
+
+
+def _validation(searches: list[SearchPlan], study: Study) -> str:
+    if all(search.inner for search in searches):
+        decline = " (`search: {validate_fixed: false}` saves those fits)" if study.folds.refit else ""
+        return f"{len(searches[0].inner)} inner fold(s) give its threshold and calibration{decline}"
+    why = "too few outer folds or patients for inner folds" if study.search.validate_fixed else "no inner fits"
+    return f"with {why}, it may get no threshold or calibration"
 
 
 def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator[str]:
@@ -155,7 +169,8 @@ def _cost(searches: list[SearchPlan], maker: FitMaker) -> Cost:
             f"PyTorch said: {error}"
         ) from error
     (seconds, weights), slowest = measured.mean(axis=0), measured[:, 0].max()
-    fits, work = float(len(searches)), float(sum(len(search.refit.train) for search in searches))
+    refit = maker.study.folds.refit  # without one, the tested model starts from the end of its inner fit
+    fits, work = float(len(searches)), float(refit * sum(search.epoch_size(search.refit) for search in searches))
     uses = Counter(split for search in searches for split, _ in search.inner)
     for search in searches:
         for split, _ in search.inner:
@@ -164,10 +179,10 @@ def _cost(searches: list[SearchPlan], maker: FitMaker) -> Cost:
                 share = PROMOTED_SHARE_RUN if number and uses[split] > 1 else 1
                 count = alone * share + (rung.candidates - alone) / uses[split]
                 fits += count
-                work += count * rung.budget * len(split.train)
+                work += count * rung.budget * search.epoch_size(split)
     disk = len(searches) * weights + fits * RECORD_BYTES
-    samples = len(first.refit.train)
-    chain = samples + sum(rung.budget * len(first.inner[0][0].train) for rung in first.rungs)
+    samples = first.epoch_size(first.refit)
+    chain = refit * samples + sum(rung.budget * first.epoch_size(first.inner[0][0]) for rung in first.rungs)
     total = seconds * work / samples + fits * TRIAL_SECONDS
     return Cost(fits, total, slowest * chain / samples, disk, hardware.peak_gpu_bytes())
 

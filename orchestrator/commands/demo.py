@@ -15,7 +15,7 @@ from orchestrator.study.reading import load_study, write_study
 MARK = "nestfold demo"  # how a second demo knows its own study file
 NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
 
-_SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 12, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
+_SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 10, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
 _ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
 
 
@@ -45,6 +45,7 @@ DEMOS = {
         60,
         {
             "folds": {"outer": 3},
+            "search": {"validate_fixed": False},
             "methods": {
                 "whole_images": {**_ENDOSCOPY, "patch_epochs": 0, "epochs": 8, "finetune": "all"},
                 "curriculum": {**_ENDOSCOPY, "patch_size": 48, "patch_epochs": 6, "epochs": 4, "finetune": "head"},

@@ -34,6 +34,7 @@ from orchestrator.study.faults import unknown
 from orchestrator.study.methods import Method
 from orchestrator.study.named_files import named_paths, texts_in, with_texts
 from orchestrator.study.reading import build_study
+from orchestrator.study.schema import tested_inner_fold
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import SettingValues
 from trainables.recipes.user_modules import code_of, library_stamps
@@ -51,6 +52,7 @@ class _Trained:
     rows: np.ndarray  # of the cohort, that it trained on
     decision: Decision | None
     versions: dict[str, str]
+    seen: np.ndarray  # those, and any that only chose its settings and threshold
 
 
 def finalize(
@@ -100,7 +102,7 @@ def finalize(
             weights_hash=bytes_digest(weights),
             estimate=estimate,
             versions=trained.versions,
-            fingerprints=fingerprints(cohort, trained.rows),
+            fingerprints=fingerprints(cohort, trained.seen),
             recipe_modules={one.name: bytes_digest(one.source) for one in code.modules[1:]} if code else None,
             recipe_libraries=library_stamps(code) if code else {},
             input_files={place: file and file_digest(file) for place, file in inputs.items()},
@@ -164,7 +166,8 @@ def _final_fit(
         study.report.target_sensitivity,
     )
     fit = search.refit
-    return _Trained(fit.key, fit.request.settings, plan.refit.train, decision, runner.provenance.versions)
+    everyone = plan.refit.train
+    return _Trained(fit.key, fit.request.settings, everyone, decision, runner.provenance.versions, everyone)
 
 
 def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: int) -> _Trained:
@@ -189,8 +192,12 @@ def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: i
         positive = state.classes.index(state.positive) if state.positive else None
         decision = fit_decision(labels, probabilities, positive, state.study.report.target_sensitivity)
     used = folds["sample"][(folds["outer"] != outer) & (folds["min_fraction"] <= fraction)]
-    rows = np.flatnonzero(cohort.samples["sample"].isin(used))
-    return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions)
+    seen = rows = np.flatnonzero(cohort.samples["sample"].isin(used))
+    if not state.study.folds.refit:
+        validated = [own["sample"] for _, own in inner.groupby("inner", sort=False)]
+        left_out = cohort.samples["sample"].isin(validated[tested_inner_fold(outer, len(validated))])
+        rows = np.setdiff1d(seen, np.flatnonzero(left_out))
+    return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions, seen)
 
 
 def _for_sharing(
