@@ -1,3 +1,6 @@
+import os
+import sys
+
 import nibabel
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 
 from data_prep.errors import InputError
 from data_prep.phantoms.head import in_random_axis_order, random_pose
-from data_prep.readers.reading import read_volume
+from data_prep.readers.reading import read_header, read_volume
 from data_prep.readers.volume import Volume
 from tests.data_prep.making import AFFINE, save_dicom, save_nifti, voxels
 
@@ -41,13 +44,18 @@ def test_every_format_and_axis_order_gives_the_same_volume(tmp_path_factory, for
     volume = read_volume(path, sides_matter=True)
     np.testing.assert_array_equal(volume.voxels, original.voxels)
     np.testing.assert_allclose(volume.affine, original.affine, atol=1e-3)
+    header = read_header(path)
+    assert (header.kind, header.shape, header.tilt) == ("volume", voxels().shape, 0)
+    assert header.spacing == pytest.approx((2, 1.5, 3), abs=1e-3)
     assert volume.content_hash() == Volume(voxels().astype(np.float32), AFFINE).content_hash()
 
 
 def test_uncertain_sides_are_refused_only_where_they_matter(tmp_path):
-    mirrored = nibabel.Nifti1Image(voxels(), AFFINE)
-    mirrored.set_qform(np.diag([-1, 1, 1, 1]) @ AFFINE, code=1)
-    nibabel.save(mirrored, tmp_path / "mirrored.nii")
+    flipped = np.diag([-1, 1, 1, 1]) @ AFFINE
+    for name, sform, qform in (("qform.nii", AFFINE, flipped), ("sform.nii", flipped, AFFINE)):
+        mirrored = nibabel.Nifti1Image(voxels(), sform)
+        mirrored.set_qform(qform, code=1, update_affine=False)
+        nibabel.save(mirrored, tmp_path / name)
     save_nifti(tmp_path / "bare.nii", voxels(), None)
     raw = b"\n" + voxels().tobytes("F")
     (tmp_path / "bare.nrrd").write_bytes(
@@ -56,10 +64,45 @@ def test_uncertain_sides_are_refused_only_where_they_matter(tmp_path):
     (tmp_path / "bare.mha").write_bytes(
         b"NDims = 3\nDimSize = 10 12 9\nElementType = MET_SHORT\nElementDataFile = LOCAL" + raw
     )
-    for name in ("mirrored.nii", "bare.nii", "bare.nrrd", "bare.mha"):
+    for name in ("qform.nii", "sform.nii", "bare.nii", "bare.nrrd", "bare.mha"):
         np.testing.assert_array_equal(read_volume(tmp_path / name).voxels, voxels())
         with pytest.raises(InputError, match="no orientation" if "bare" in name else "disagree on handedness"):
             read_volume(tmp_path / name, sides_matter=True)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "expected"),
+    [
+        ('space: RAS\nspace directions: (2,0,0) (0,1,0) (0,0,3)\nspace units: "cm" "cm" "cm"', [20, 10, 30]),
+        ('space: LPS\nspace directions: (2,0,0) (0,1,0) (0,0,3)\nspace units: "microns" "mm" "m"', [0.002, 1, 3000]),
+        ('spacings: 2 1 3\nunits: "centimeters" "cm" "cm"', [20, 10, 30]),
+        ('spacings: 2 1 3\nunits: "inch" "inch" "inch"', "in 'inch'"),
+        ("spacings: 2 1 3\nkinds: domain domain time", "time series"),
+    ],
+)
+def test_an_nrrd_s_units_become_millimetres(tmp_path, geometry, expected):
+    header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 10 12 9\nendian: little\nencoding: raw\n{geometry}\n\n"
+    (tmp_path / "s.nrrd").write_bytes(header.encode() + voxels().tobytes("F"))
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            read_volume(tmp_path / "s.nrrd")
+    else:
+        np.testing.assert_allclose(read_volume(tmp_path / "s.nrrd").spacing, expected)
+
+
+@pytest.mark.parametrize("form", ["nii.gz", "nrrd", "nhdr", "mha", "mhd", "dicom"])
+@pytest.mark.parametrize("stem", [b"V", b"M\xfcller", "Mu\N{COMBINING DIAERESIS}ller".encode()])
+def test_a_name_s_case_and_encoding_make_no_difference(tmp_path, form, stem):
+    if b"\xfc" in stem and sys.platform != "linux":
+        pytest.skip("only Linux allows a name that is not UTF-8")
+    path = save_as(form, tmp_path, Volume(voxels(), AFFINE))
+    renamed = path.rename(tmp_path / f"{os.fsdecode(stem)}.{form.upper()}")
+    np.testing.assert_array_equal(read_volume(renamed).voxels, voxels())
+
+
+def test_an_empty_mask_is_read_on_request(tmp_path):
+    path = save_nifti(tmp_path / "mask.nii", np.zeros((4, 4, 4), np.uint8))
+    assert not read_volume(path, may_be_constant=True).voxels.any()
 
 
 def test_voxels_that_are_not_numbers_become_the_darkest(tmp_path):
