@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from importlib.metadata import version
 
+from data_prep.sampling.wording import describe
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.report.content import Account
@@ -26,11 +27,8 @@ def run_account(run: SavedRun, results: Results, descriptions: Mapping[str, list
     """`descriptions` are what the methods' recipes say of themselves."""
     state, study = run.state, run.study
     samples = run.table("folds").drop_duplicates("sample")
-    edge = " x ".join([str(state.size)] * (3 if state.kind == "volume" else 2))
     data = data_text(samples["patient"].nunique(), samples["label"].tolist(), results)
-    if study.data.template:
-        data += " Each scan was rigidly registered to a template and cropped."
-    data += f" The {state.kind}s were resampled to {edge}."
+    data += f" {describe(state.preprocessing)}"
     start = initialisation_text(study.methods)
     partitions, selection = partitions_text(run, results), selection_text(run)
     statuses = Counter(run.table("fits")["status"])
