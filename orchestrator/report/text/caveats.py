@@ -1,5 +1,6 @@
 """What a reader should know before trusting the headline."""
 
+from data_prep.sampling.wording import mark_caveat
 from orchestrator.evaluation.analysis import Analysis
 from orchestrator.evaluation.cases import Cases
 from orchestrator.evaluation.inputs.predictions_file import PredictionsFile
@@ -23,7 +24,7 @@ def caveats(analysis: Analysis) -> list[str]:
 
 
 def run_notes(run: SavedRun) -> list[str]:
-    notes = [run.study.note] if run.study.note else []
+    notes = list(filter(None, [run.study.note, mark_caveat(run.state.preprocessing)]))
     if run.study.data.one_row_per_patient and not run.cases.rows.duplicated(["repeat", "patient"]).any():
         notes.append(ONE_ROW_NOTE)
     return notes + [f"Data audit: {finding.summary}" for finding in run.state.audit]
