@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from data_prep.sampling.wording import describe, mark_caveat
 from orchestrator.storage.run_state import RunState
 from orchestrator.storage.saved_model import SavedModel
 
@@ -47,7 +48,9 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "",
         "    nestfold predict MODEL MANIFEST --out DIR" + (" --recipe FILE" if model.recipe_hash else ""),
         "",
-        f"It takes {state.kind}s, prepared to an edge of {state.size} as `preprocessing.json` says.",
+        f"It takes {state.kind}s, and prepares them as in training (`preprocessing.json`).",
+        _text(describe(state.preprocessing)),
+        *filter(None, [mark_caveat(state.preprocessing)]),
         "It has no calibration and no threshold, as its method ran no inner fits."
         if model.decision is None
         else "Its calibration was fitted on inner predictions."
