@@ -10,7 +10,6 @@ import SimpleITK as sitk
 from threadpoolctl import threadpool_info
 
 from data_prep import memory_budget
-from data_prep.cohort.cache import Cache
 from data_prep.cohort.pipeline import Pipeline
 from data_prep.errors import InputError
 from data_prep.manifest.samples import read_manifest
@@ -73,7 +72,7 @@ def test_a_volume_takes_no_more_than_it_reserves_and_most_of_that(tmp_path, form
         nibabel.save(image, tmp_path / rows[0]["path"])
     reserved, (source, small) = [], sorted(read_manifest(settings_for(tmp_path, rows)).sources, key=lambda s: s.rows)
     study = settings_for(tmp_path, size=size)
-    pipeline = Pipeline("volume", study, Cache(study.cache, study.manifest))
+    pipeline = Pipeline("volume", study)
     pipeline.sampler(small, memory_budget.reserve_nothing)  # for its imports
     tracemalloc.start()
     try:
