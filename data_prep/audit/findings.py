@@ -13,6 +13,10 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError, exclusion, listing
 
 FindingKind = Literal["near_copies", "look_alikes", "repeated_samples", "conflicting_labels", "label_predictor"]
+LOOK_ALIKES = (
+    "scans look alike, but chain into groups too large to be copies, so their patients count as separate. "
+    "Any that do show one patient inflate scores."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def audit(cohort: Cohort, near_copies: Literal["group", "ignore"] = "group") -> 
     if shared:
         raise InputError(_refusal(cases, shared, repeats))
 
-    near = near_pairs(cohort, cases.patients)
+    near, alike = near_pairs(cohort, cases.patients)
+    near = [pair for pair in near if cohort.pixel_hashes[pair.first] != cohort.pixel_hashes[pair.second]]
     across = [pair for pair in near if cases.across_patients(pair)]
     units = units_of(cases.patients, (pair.rows for pair in across)) if near_copies == "group" else cases.patients
     conflicts = [pair for pair in (*repeats, *near) if cases.in_conflict(pair)]
@@ -46,6 +51,7 @@ def audit(cohort: Cohort, near_copies: Literal["group", "ignore"] = "group") -> 
         ("near_copies", across, f"near copies under different patients. {_effect(cases.patients, units)}", ""),
         ("repeated_samples", repeats, "identical samples within a patient, which count twice.", ""),
         ("conflicting_labels", conflicts, "copies or near copies with different labels.", _both_out(cases, conflicts)),
+        ("look_alikes", alike, LOOK_ALIKES, ""),
     ]
     findings = [
         Finding(kind, f"{_counted(len(pairs), 'pair')} of {what}", list(map(cases.described, pairs)), advice)
