@@ -141,6 +141,8 @@ class OwnedFolder:
 
     def _make_parents(self, name: str) -> None:
         for parent in reversed(PurePosixPath(name).parents):
+            if _is_no_folder(self.root / parent):
+                self.claim([name])
             make_folder(self.root / parent, private=self._private)
 
     def _make_way(self, name: str, digest: str, durable: bool) -> None:

@@ -114,9 +114,12 @@ class Job:
     def _claim(self, number: int) -> bool:
         if self._read_study()[0] != self._study:
             raise InputError(f"{self._study_file} was edited while its jobs ran. Submit them again to run it as it is.")
+        from orchestrator.commands.prepare import claim_run_folder
+
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(self._folder.locked())  # which also refuses a folder of the user's own files
+                claim_run_folder(self._folder, [])
+                stack.enter_context(self._folder.locked())
             except InputError:
                 if self._folder.running or number in self._heads.numbers():
                     return False

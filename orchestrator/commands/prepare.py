@@ -50,9 +50,7 @@ def prepared_run(
     plan, named = StudyPlan.of(study), named_files(study)
     inputs = [*input_files(plan.manifest, study.data), *named.values()]
     folder = RunFolder(out, inputs)
-    folder.claim()
-    claim_cohort_folder(folder.prepared, inputs)
-    Output(folder.path, inputs=inputs).claim(alone=True)
+    claim_run_folder(folder, inputs)
     exports = export and claim_export_folder(export, plan.manifest, inputs, folder.path / WORKING_FOLDER / "exports")
     with folder.locked():
         earlier = _Earlier(folder, observer)
@@ -80,6 +78,13 @@ def prepared_run(
         if exports:
             export_samples(cohort, exports)
         yield PreparedRun(cohort, runner, replayed, writer)
+
+
+def claim_run_folder(folder: RunFolder, inputs: list[Path]) -> None:
+    """Refuse now what any later step of a run would."""
+    folder.claim()
+    claim_cohort_folder(folder.prepared, inputs)
+    Output(folder.path, inputs=inputs).claim(alone=True)
 
 
 class _Earlier:

@@ -24,6 +24,13 @@ RECORDS = (STATE_FILE, *TABLE_FILES, *AUDIT_FILES)
 COPIES = ("recipes", "inputs")
 FOLDERS = ("fits", "snapshots", HISTORY, *COPIES)
 LOCK_FILE = f"{WORKING_FOLDER}/lock"
+BEGINNINGS = {
+    ".csv": (b"sample,", b"method,", b"finding,"),
+    ".json": (b"{",),
+    ".npy": (b"\x93NUMPY",),
+    ".gz": (b"\x1f\x8b",),
+    ".html": (b"<",),
+}
 
 
 @dataclass(frozen=True)
@@ -91,10 +98,10 @@ class RunFolder:
         version, _ = read_versioned(self._state_file, "run folder", FORMAT_VERSION)
         prepared = OwnedFolder(self.prepared)
         for name in visible_files(self.prepared):
-            prepared.adopt(name)
+            _adopt(prepared, name)
         copies = [f"{folder}/{name}" for folder in COPIES for name in visible_files(self.path / folder)]
         for name in (*copies, *TABLE_FILES, *(AUDIT_FILES if version > 1 else ()), STATE_FILE):
-            self.files.adopt(name)
+            _adopt(self.files, name)
 
     def clear_tables(self) -> None:
         """The predictions go first, since a folder that has them is taken to hold results."""
@@ -127,3 +134,11 @@ class RunFolder:
                 return False
         except OSError as error:  # a folder that we may only read has no run of ours
             return isinstance(error, Timeout)
+
+
+def _adopt(files: OwnedFolder, name: str) -> None:
+    """One that does not begin as nestfold's files do is entered as changed, so it is never deleted."""
+    if (file := files.root / name).is_file():
+        with file.open("rb") as content:
+            ours = content.read(16).startswith(BEGINNINGS.get(file.suffix, b""))
+        files.adopt(name, None if ours else ["unknown"])
