@@ -1,6 +1,7 @@
 """`finalize`: the study's search once more over all patients, and the model that it chooses."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ from orchestrator.storage.saved_model import SavedModel, SummaryRow, require_emp
 from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
 from orchestrator.study.faults import unknown
 from orchestrator.study.methods import Method
-from orchestrator.study.named_files import named_paths, texts_in, with_texts
+from orchestrator.study.named_files import weights_files, with_texts
 from orchestrator.study.reading import build_study
 from orchestrator.study.schema import tested_inner_fold
 from trainables.contract.references import RecipeReference
@@ -82,12 +83,11 @@ def finalize(
                 "Add --share-template if that is acceptable, or run the study with a public template."
             )
         recipe = _recipe_as_it_ran(folder.path, state, name)
-        state = state.model_copy(update={"input_files": _input_copies(folder, state, name, trains=outer is None)})
         tested = None if outer is None else _outer_fit(folder.path, state, name, cohort, outer)
         estimate = _estimate(folder.path, name, state.study.label_fractions[-1])  # before training, as it may refuse
         trained = tested or _final_fit(folder, state, name, cohort, observer, workers, address)
         weights = FitStore(folder.path).weights(trained.key)
-        settings, inputs = _for_sharing(trained.settings, folder.path, state, observer)
+        settings, inputs = _for_sharing(trained.settings, observer)
         code = code_of(recipe.file) if recipe.file else None
         modules = {module.name: module.file for module in code.modules} if code else {}
         model = SavedModel(
@@ -105,7 +105,7 @@ def finalize(
             fingerprints=fingerprints(cohort, trained.seen),
             recipe_modules={one.name: bytes_digest(one.source) for one in code.modules[1:]} if code else None,
             recipe_libraries=library_stamps(code) if code else {},
-            input_files={place: file and file_digest(file) for place, file in inputs.items()},
+            setting_files=list(inputs),
         )
         card = model_card(model, state, cohort.samples.iloc[trained.rows], outer)
         model.save(out, weights, cohort, modules | {place: file for place, file in inputs.items() if file}, card)
@@ -126,14 +126,13 @@ def _recipe_as_it_ran(run: Path, state: RunState, method: str) -> RecipeReferenc
     return recipe.at(recipe_copy(run, state.recipe_files[method])) if recipe.file else recipe
 
 
-def _input_copies(folder: RunFolder, state: RunState, method: str, *, trains: bool) -> dict[str, str]:
-    """The copies of the files that the method names. Format 1 kept none, so there the originals must do."""
+def _input_copies(folder: RunFolder, state: RunState, method: str) -> dict[str, str]:
+    """The copies of the weights. Format 1 kept none, so there the originals must do."""
     if not state.folds_hash:
         return {written: copy_input(file, folder.files) for written, file in named_files(state.study).items()}
-    copies, own = checked_copies(folder.path, state.input_files), state.study.methods[method]
-    unneeded = [] if trains else texts_in(own.written().get("weights"))
-    for written in named_paths([own]):
-        if written in state.input_files and written not in (*copies, *unneeded):
+    copies = checked_copies(folder.path, state.input_files)
+    for written in weights_files([state.study.methods[method]]):
+        if written in state.input_files and written not in copies:
             copy = folder.path / state.input_files[written]
             raise InputError(f"{copy} is missing, or is not the file that was used. `nestfold run` copies it again.")
     return copies
@@ -148,6 +147,7 @@ def _final_fit(
     workers: int | None,
     address: str | None,
 ) -> _Trained:
+    state = state.model_copy(update={"input_files": _input_copies(folder, state, method)})
     only = Method(_recipe_as_it_ran(folder.path, state, method), state.study.methods[method].settings)
     study = build_study({**state.study.model_dump(mode="json"), "methods": {method: only}, "baseline": method})
     units = read_run_table(folder.path, "folds", state.classes).query("repeat == 0")["unit"].tolist()
@@ -200,21 +200,20 @@ def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: i
     return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions, seen)
 
 
-def _for_sharing(
-    settings: SettingValues, run: Path, state: RunState, observer: Observer
-) -> tuple[SettingValues, dict[str, Path | None]]:
-    """The settings with no path, which can name a person; and the file for each name that stands in for one."""
+def _for_sharing(settings: SettingValues, observer: Observer) -> tuple[SettingValues, dict[str, Path | None]]:
+    """The settings with no path, which can name a person; and for each name that stands in for one, its file."""
     inputs: dict[str, Path | None] = {}
 
     def in_model(text: str) -> str:
-        if copy := state.input_files.get(text):
-            inputs[copy] = run / copy
-            return copy
         if not MACHINE_PATH.search(text):
             return text
-        inputs[place := f"inputs/{PureWindowsPath(text).name}"] = None
-        observer.tell(f"{text} is no file, so the model has no copy. If its recipe reads it, put it at {place} there.")
-        return place
+        name, file = f"setting-{len(inputs) + 1}-{PureWindowsPath(text).name}", Path(os.path.expanduser(text))  # noqa: PTH111
+        inputs[name] = file if os.path.isfile(file) else None  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        if inputs[name]:
+            observer.tell(f"A setting names {text}, so the model's folder gets a copy, as {name}.")
+        else:
+            observer.tell(f"A setting names {text}. If the recipe reads that, copy it to the model's folder as {name}.")
+        return name
 
     # The weights that training began with are of no use to a trained model.
     started = {"weights": PureWindowsPath(name).name} if isinstance(name := settings.get("weights"), str) else {}

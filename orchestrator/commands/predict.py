@@ -24,6 +24,7 @@ from data_prep.manifest.naming import label_key
 from data_prep.manifest.samples import Manifest, read_manifest
 from data_prep.manifest.table import read_table
 from data_prep.owned_folder import WORKING_FOLDER, OwnedFolder
+from data_prep.sampling.wording import mark_caveat
 from orchestrator.commands.score import asked_for, score_external
 from orchestrator.evaluation.inputs.readers_file import read_answers
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
@@ -70,6 +71,9 @@ def predict(
         usual = {role: header for role, header in model.columns.items() if header_key(header) in headers}
         cache = out / WORKING_FOLDER / "cache"
         settings = load_preprocessing(folder, manifest=manifest_file, cache=cache, columns=usual | (columns or {}))
+        if manifest_file != source and (settings.channels or settings.crop):
+            needs = f"the channels {', '.join(settings.channels)}" if settings.channels else f"a {settings.crop}"
+            raise InputError(f"This model needs {needs} for each case, so give a manifest in place of {source}.")
         manifest = read_manifest(settings, for_prediction=True)
         cases = _cases(manifest, model)
         answers = _answers(manifest, model, asked, readers)
@@ -170,7 +174,8 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list
     notes = [finding.summary for finding in found.findings]
     if "patient" not in cohort.samples:
         notes.append("The manifest names no patients, so each file counts as one, and intervals may be too narrow.")
-    return notes, found.units
+    caveat = cohort.preprocessing and mark_caveat(cohort.preprocessing)
+    return [*notes, *filter(None, [caveat])], found.units
 
 
 def _by_file(cohort: Cohort) -> Cohort:

@@ -16,7 +16,7 @@ from data_prep.files import whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.execution.versions import training_versions
 from orchestrator.storage.records import FitStore
-from orchestrator.study.named_files import texts_in, with_texts
+from orchestrator.study.named_files import with_texts
 from trainables.contract.request import FitRequest, FitResult
 from trainables.recipes.user_modules import code_of
 
@@ -92,11 +92,7 @@ class DataSender:
     def access_for(self, request: FitRequest) -> DataAccess:
         if self.access.remote_store is None:
             return self.access
-        files = [
-            request.pretrained and request.pretrained.path,
-            *map(self.access.copies.get, texts_in(request.settings)),
-        ]
-        sent = {file: self._send(file) for file in files if file}
+        sent = {request.pretrained.path: self._send(request.pretrained.path)} if request.pretrained else {}
         recipe = self._send_recipe(request.recipe.file) if request.recipe.file else {}
         return dataclasses.replace(self.access, sent_files=sent | recipe)
 

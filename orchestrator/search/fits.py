@@ -10,7 +10,6 @@ import numpy as np
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest, seed_from
 from orchestrator.search.folds import Split
-from orchestrator.study.named_files import with_texts
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
 from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
@@ -67,7 +66,7 @@ class FitMaker:
         code: Mapping[str, str] | None = None,
         copies: Mapping[str, Path] | None = None,
     ) -> None:
-        """`code` is what is installed; format 1's keys have none. `copies` stand in for the files that are named."""
+        """`code` is what is installed; format 1's keys have none. `copies` stand in for the weights that are named."""
         self._code, self._copies = [code] if code else [], {} if copies is None else copies
         self._read_copy = cache(WeightsFile.read)
         self.study, self.cohort, self.precision = study, cohort, precision
@@ -97,7 +96,6 @@ class FitMaker:
         )[:32]
         # Weights count by their content, in the lineage, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings
-        keyed = with_texts(keyed, self._by_content)
         key = digest(lineage, keyed, round(budget, 9), keep, facts.held_out_hash)[:32]
         request = FitRequest(
             recipe=recipe,
@@ -123,9 +121,6 @@ class FitMaker:
         if copy := self._copies.get(weights_name(catalogue.weights_source(recipe, settings))):
             return self._read_copy(copy)
         return catalogue.pretrained_file(recipe, settings)
-
-    def _by_content(self, text: str) -> str:
-        return self._read_copy(self._copies[text]).digest if text in self._copies else text
 
     def _facts_of(self, split: Split) -> _SplitFacts:
         hashes = self.cohort.pixel_hashes

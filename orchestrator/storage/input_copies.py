@@ -3,7 +3,6 @@
 With them the folder can be moved, and an edit during a run cannot mix two versions. Each is named by its content.
 """
 
-import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +12,7 @@ from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
 from data_prep.owned_folder import OwnedFolder
 from orchestrator.hashing import digest
-from orchestrator.study.named_files import named_paths
+from orchestrator.study.named_files import weights_files
 from orchestrator.study.schema import Study
 from trainables.recipes.user_modules import RecipeCode, code_of
 
@@ -51,9 +50,9 @@ def name_originals(message: str, copied: Study, as_written: Study) -> str:
 
 
 def named_files(study: Study) -> dict[str, Path]:
-    """Those that the study's methods and report name, and that exist, by their names as written."""
-    written = [*named_paths(study.methods.values()), *filter(None, [study.report.readers])]
-    return {str(one): Path(one).expanduser() for one in written if os.path.isfile(Path(one).expanduser())}  # noqa: PTH113
+    """The study's weights and readers table, where they exist, by their names as written."""
+    files = [*map(Path, weights_files(study.methods.values())), *filter(None, [study.report.readers])]
+    return {str(file): file for file in files if file.is_file()}
 
 
 def copy_input(file: Path, files: OwnedFolder) -> str:

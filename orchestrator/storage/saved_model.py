@@ -52,7 +52,7 @@ class SavedModel:
     fingerprints: list[str]  # of the scans that it was trained on
     recipe_modules: dict[str, str] | None = None  # the hash of each one that the recipe imports; format 1 kept none
     recipe_libraries: dict[str, str] = field(default_factory=dict)  # see `library_stamps`
-    input_files: dict[str, str | None] = field(default_factory=dict)  # that settings name, with the hash of each copy
+    setting_files: list[str] = field(default_factory=list)  # the names in the folder that stand in for settings' paths
 
     @classmethod
     def open(cls, folder: Path) -> "SavedModel":
@@ -84,10 +84,7 @@ class SavedModel:
 
     def runnable_settings(self, folder: Path) -> SettingValues:
         """With the files that they name where they now lie."""
-        for name, expected in self.input_files.items():
-            if expected and not ((folder / name).is_file() and file_digest(folder / name) == expected):
-                raise InputError(f"{folder / name} is missing or damaged. Copy the model's folder again.")
-        places = {name: str(folder.resolve() / name) for name in self.input_files}
+        places = {name: str(folder.resolve() / name) for name in self.setting_files}
         return dict(with_texts(self.settings, lambda text: places.get(text, text)))
 
     def weights(self, folder: Path) -> bytes:

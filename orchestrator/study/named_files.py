@@ -1,6 +1,5 @@
-"""The files that a method's settings name, such as its weights."""
+"""The texts in a method's settings, some of which name files."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,13 +17,8 @@ def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
     return value
 
 
-def texts_in(value: Any) -> list[str]:
+def weights_files(methods: Iterable[Method]) -> list[str]:
+    """Fixed or searched. A path in any other setting may be one that the recipe writes to, so it is mere text."""
     texts: list[str] = []
-    with_texts(value, texts.append)
-    return texts
-
-
-def named_paths(methods: Iterable[Method]) -> list[str]:
-    """As written. A fit does not run in the user's folder, so only a path from the root or from home names a file."""
-    texts = (text for method in methods for text in texts_in(method.written() | {"recipe": None}))
-    return [text for text in dict.fromkeys(texts) if os.path.isabs(text) or text.startswith("~/")]  # noqa: PTH117
+    with_texts([method.written().get("weights") for method in methods], texts.append)
+    return list(dict.fromkeys(texts))

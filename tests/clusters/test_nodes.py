@@ -53,7 +53,8 @@ def test_nodes_come_and_go_and_the_results_are_one_machines(tmp_path):
     shutil.copy(EXAMPLES / "my_recipe.py", tmp_path)
     (tmp_path / "start.bin").write_bytes(b"weights")
     reads_weights = "weights: str = '', pretrained_file=None):\n    assert pretrained_file.read_bytes() == b'weights'"
-    (tmp_path / "own.py").write_text(LINEAR_RECIPE.replace("0.0):", f"0.0, {reads_weights}"))
+    (tmp_path / "beside.py").write_text(LINEAR_RECIPE.replace("0.0):", f"0.0, {reads_weights}"))
+    (tmp_path / "own.py").write_text("from beside import linear")
     searched = {"epochs": 3, "lr": {"log": [1e-3, 1e-1]}}
     methods = {
         "linear": {"recipe": "own.py:linear", "nap": 0.2, "weights": "start.bin", **searched},

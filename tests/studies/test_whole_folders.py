@@ -23,7 +23,7 @@ from safetensors.torch import load_file
 from lab.layers import layers
 
 def net(classes, pretrained_file, weights: str | None = None, plan: str = "", logs: str = ""):
-    network = layers(int(Path(plan).read_text()), classes)
+    network = layers(int(Path(plan).read_text()) if plan else 2, classes)
     if pretrained_file:
         network[-1].load_state_dict(load_file(pretrained_file))
     return network
@@ -36,7 +36,7 @@ def layers(edge, classes):
 """
 
 
-def study_with_files(home):
+def study_with_files(home, **settings):
     (small_cohort(home) / "lab").mkdir()
     for name, text in {"own.py": RECIPE, "lab/layers.py": LAYERS, "plan.txt": "2"}.items():
         (home / name).write_text(text)
@@ -44,8 +44,7 @@ def study_with_files(home):
     cases = pd.read_csv(home / "manifest.csv")
     readers = {"sample": cases["path"].str.removesuffix(".nii"), "reader": "R1", "answer": cases["label"]}
     pd.DataFrame(readers).to_csv(home / "readers.csv", index=False)
-    files = {"weights": "start.safetensors", "plan": str(home / "plan.txt"), "logs": str(home / "logs")}
-    method = {"recipe": "own.py:net", "epochs": 2, "lr": 0.05, **files}
+    method = {"recipe": "own.py:net", "epochs": 2, "lr": 0.05, "weights": "start.safetensors", **settings}
     return small_study(home, report={"readers": "readers.csv"}, methods={"net": method})
 
 
@@ -81,7 +80,7 @@ def test_a_moved_run_reports_its_readers_again(moved, tmp_path):
     assert (run / "tables/readers.csv").read_bytes() == (moved / "run/tables/readers.csv").read_bytes()
 
 
-def test_a_model_holds_its_modules_and_files_and_neither_it_nor_the_report_holds_a_path(moved):
+def test_a_model_holds_its_modules_and_neither_it_nor_the_report_holds_a_path(moved):
     model = contents(moved / "model")
     assert model["lab/layers.py"] == LAYERS.encode() and json.loads(model["model.json"])["format_version"] == 2
     shared = [*model.values(), (moved / "run/report.html").read_bytes(), *contents(moved / "run/tables").values()]
@@ -95,13 +94,9 @@ def test_an_outer_model_of_a_moved_run_gives_its_folds_predictions(moved, tmp_pa
     assert found.set_index("sample")["p_ill"][expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("lab/layers.py", "modules .* differ"), ("inputs/*/plan.txt", "damaged")]
-)
-def test_a_model_whose_module_or_file_was_edited_is_refused(moved, tmp_path, name, message):
-    [file] = shutil.copytree(moved / "model", tmp_path / "model").glob(name)
-    file.write_text(file.read_text() + "\n")
-    with pytest.raises(InputError, match=message):
+def test_a_model_whose_module_was_edited_is_refused(moved, tmp_path):
+    (shutil.copytree(moved / "model", tmp_path / "model") / "lab/layers.py").write_text(LAYERS + "\n")
+    with pytest.raises(InputError, match=r"modules .* differ .*: lab/layers.py"):
         predicted(tmp_path, moved / "new", tmp_path / "out")
 
 
@@ -131,14 +126,25 @@ def test_a_scan_and_a_folder_are_predicted_as_a_manifest_is_and_a_validation_has
     assert not (tmp_path / "refused").exists()
 
 
-def test_an_edit_to_a_file_that_a_setting_names_reuses_no_fit(moved, tmp_path):
+def test_weights_count_by_their_content_and_not_by_their_place(moved, tmp_path):
     study, run = study_with_files(tmp_path / "home"), shutil.copytree(moved / "run", tmp_path / "run")
-    study.write_text(study.read_text().replace(str(study.parent / "logs"), str(moved / "Dr Ada/logs")))
     command("prepare", study, "--out", run)
     assert nestfold.open_run(run).complete and not (run / "history").exists()
-    (study.parent / "plan.txt").write_text("2 ")
+    safetensors.torch.save_file({"weight": torch.ones(2, 8), "bias": torch.ones(2)}, study.parent / "start.safetensors")
     command("prepare", study, "--out", run)
     assert table(run, "fits").empty
+
+
+def test_no_setting_puts_a_path_into_a_model_or_a_report_and_the_model_still_predicts(moved, tmp_path):
+    home = tmp_path / "Dr Ada"
+    study = study_with_files(home, plan=str(home / "plan.txt"), logs=f"file:{home}/logs")
+    command("run", study, "--out", tmp_path / "run")
+    command("finalize", tmp_path / "run", "--outer", 0, "--out", tmp_path / "model")
+    shutil.rmtree(home)
+    shared = contents(tmp_path / "model") | contents(tmp_path / "run/tables")
+    shared["page"] = (tmp_path / "run/report.html").read_bytes()
+    assert [name for name, content in shared.items() if b"Dr Ada" in content] == []
+    assert len(predicted(tmp_path, moved / "new/s1_000l.nii", tmp_path / "out")) == 1
 
 
 def test_the_pixels_of_a_check_lie_only_where_git_ignores_them_and_go_when_it_ends(tmp_path, monkeypatch):
