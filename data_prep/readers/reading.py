@@ -40,7 +40,7 @@ def read_volume(
         voxels = opened.decode(reserve)
     if not may_be_constant and all((plane == voxels[0, 0, 0]).all() for plane in voxels.T):
         raise InputError(f"it is constant: every voxel is {voxels[0, 0, 0]:g}")
-    return _in_ras_order(replace(opened.outline, voxels=voxels.astype(np.float32)))
+    return _in_ras_order(replace(opened.outline, voxels=voxels))
 
 
 def read_picture(path: Path, reserve: Reserve = reserve_nothing) -> Picture:

@@ -100,6 +100,11 @@ def test_a_name_s_case_and_encoding_make_no_difference(tmp_path, form, stem):
     np.testing.assert_array_equal(read_volume(renamed).voxels, voxels())
 
 
+@pytest.mark.parametrize("form", ["nii.gz", "nii big-endian", "nrrd", "dicom"])
+def test_whole_numbers_stay_small(tmp_path, form):
+    assert read_volume(save_as(form, tmp_path, Volume(voxels(), AFFINE))).voxels.dtype == np.int16
+
+
 def test_an_empty_mask_is_read_on_request(tmp_path):
     path = save_nifti(tmp_path / "mask.nii", np.zeros((4, 4, 4), np.uint8))
     assert not read_volume(path, may_be_constant=True).voxels.any()
