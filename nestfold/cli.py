@@ -56,12 +56,17 @@ def init(
     patient_pattern: Annotated[
         str | None, typer.Option(help="A regular expression whose group is the patient in each file's name.")
     ] = None,
+    label: Annotated[
+        str | None, typer.Option(help="The column of the manifest or participants.tsv with the class.")
+    ] = None,
+    channels: Annotated[str, typer.Option(help="The columns, or BIDS sequences, to use: T1w,T2w.")] = "",
 ) -> None:
-    """Write a study file to edit, and a manifest too for a folder of class folders."""
+    """Look at a cohort and write a study file that suits it; for class folders or BIDS, a manifest too."""
     from orchestrator.commands.init import start_study
 
-    steps = [*start_study(source, out, patient_pattern), f"run `nestfold check {out}`"]
-    print(f"Wrote {out}. Next:", *steps, sep="\n  - ")
+    started = start_study(source, out, patient_pattern, label, list(filter(None, map(str.strip, channels.split(",")))))
+    print(*started.findings, sep="\n")
+    print(f"Wrote {out}. Next:", *started.to_do, f"run `nestfold check {out}`", sep="\n  - ")
 
 
 @app.command()
@@ -98,8 +103,7 @@ def prepare(
     with Display() as display:
         cohort = prepare_run(study, out, display, workers, export)
     print(f"{len(cohort.samples)} samples are ready, and their folds are in {out / 'folds.csv'}.")
-    if study.data.regions:
-        print(f"Look at the crops: {cohort.folder / QC_FILE}")
+    print(f"Look at the samples: {cohort.folder / QC_FILE}")
 
 
 @app.command()

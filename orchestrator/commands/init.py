@@ -1,96 +1,131 @@
-"""`init`: a first study file for a manifest, or for a folder of class folders."""
+"""`init`: a first study file that suits a manifest, a folder of class folders or a BIDS folder."""
 
-import json
-import os
-from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from data_prep.errors import InputError
-from data_prep.manifest.discover import manifest_from_folders
+from data_prep.manifest.bids import bids_root, rows_from_bids
+from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
-from data_prep.manifest.marks import locate
-from data_prep.manifest.naming import label_key
-from data_prep.manifest.table import read_table
-from data_prep.readers.formats import kind_of
+from data_prep.manifest.naming import label_key, usual_spellings
+from data_prep.manifest.table import read_table, write_table
+from data_prep.owned_folder import OwnedFolder
+from data_prep.survey.columns import FileColumns
+from data_prep.survey.proposal import Proposal, Setting, propose
+from orchestrator.study.first_draft import draft
 
-VOLUME_METHODS = """\
-  cross_entropy: &shared       # any setting is a value or a range: choice, log, uniform, int
-    recipe: contrastive
-    loss: ce
-    depth: 18
-    width: 64
-    epochs: 200
-    batch_size: {choice: [32, 64, 128]}
-    lr: {log: [1e-5, 1e-2]}
-  supcon_ce:
-    <<: *shared
-    loss: supcon+ce
-    temperature: {log: [0.03, 0.5]}
-"""
-IMAGE_METHODS = """\
-  whole_images: &shared        # any setting is a value or a range: choice, log, uniform, int
-    recipe: curriculum
-    model: inception_resnet_v2
-    patch_epochs: 0
-    finetune: all
-    epochs: 25
-    lr: {log: [1e-5, 1e-2]}
-  curriculum:
-    <<: *shared
-    patch_epochs: 25
-    finetune: head
-"""
-WHOLE_HEADS = """\
-  # For whole heads, name a template and the regions to crop, in its RAS mm. Without them, files are crops already.
-  # template: template.nii.gz
-  # regions:
-  #   left:  {min: [-51, 36, -88], max: [-5, 91, -31]}
-  #   right: {min: [2, 36, -88], max: [48, 91, -31], mirror: true}
-"""
+MANIFEST_FILE = "manifest.csv"
+OUTER_FOLDS, FEWEST_FOLDS = 5, 3
+MOST_OUTLIERS = 50
 
 
-def start_study(source: Path, out: Path, patient_pattern: str | None) -> list[str]:
-    """Write the file, and return what the user still has to settle in it."""
+@dataclass(frozen=True)
+class Started:
+    findings: list[str]  # lines on what the cohort holds, and what is odd in it
+    to_do: list[str]  # what only the user can settle
+
+
+def start_study(
+    source: Path, out: Path, patient_pattern: str | None = None, label: str | None = None, channels: Sequence[str] = ()
+) -> Started:
     if out.exists():
         raise InputError(f"{out} exists already, and is never overwritten. Choose another --out.")
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
-    manifest = source
+    files = OwnedFolder.for_new_files(out.parent)
+    manifest, found = source, Found([], [])
     if source.is_dir():
-        manifest = out.with_name("manifest.csv")
-        manifest_from_folders(source, manifest, patient_pattern)
+        manifest = out.with_name(MANIFEST_FILE)
+        if manifest.exists() or manifest == out:
+            raise InputError(f"{manifest} is taken, and is never overwritten. Use it, or choose another --out.")
+        files.claim([out.name, MANIFEST_FILE])
+        found, label, channels = _rows_in(source, out.parent, patient_pattern, label, channels), None, ()
+        table = pd.DataFrame(found.rows, index=range(2, len(found.rows) + 2), dtype=str)
     elif patient_pattern:
         raise InputError("--patient-pattern is for a folder of class folders. A manifest has its own patient column.")
-    table = read_table(manifest).rename(columns=header_key)
-    paths = table["path"] if "path" in table else table.iloc[:1].to_numpy().ravel()
-    images = any(kind_of(locate(path, manifest.parent)) == "image" for path in list(paths)[:100] if path)
+    else:
+        files.claim([out.name])
+        table = read_table(manifest)
 
-    data = f"  manifest: {_quoted(Path(os.path.relpath(manifest.absolute(), out.absolute().parent)).as_posix())}\n"
-    to_do = []
-    if missing := [role for role in ("path", "label", "patient") if role not in table]:
-        data += f"  # columns: {{{', '.join(f'{role}: HEADER' for role in missing)}}}\n"
-        to_do.append(f"say under `columns` which column holds the {' and the '.join(missing)}")
+    columns = FileColumns.of(table, manifest.parent)
+    if channels:
+        columns = replace(columns, scans=[_header(table, name, "--channels") for name in channels], unused=[])
+    proposal = propose(table, columns, manifest.parent)
+    roles = {header_key(header): header for header in table.columns}
+    roles |= {"label": _header(table, label, "--label")} if label else {}
+    about_table, to_do = _about_columns(roles, columns)
+    about_table.insert(0, Setting("manifest", written_from(out.parent, manifest), ""))
+    outer = _from_classes(table, roles, about_table, to_do)
+    if crop := proposal.value("crop"):
+        to_do.append(f"confirm `crop: {crop}`: the scores are then for places that someone has already marked")
+    if proposal.may_be_heads and "region" in roles:
+        to_do.append("name the `template` and the `regions`")
+
+    if found.rows:
+        with files.file(MANIFEST_FILE) as scratch:
+            write_table(scratch, found.rows)
+    files.write(out.name, draft(about_table, proposal, None if "fold" in roles else outer).encode())
+    return Started(_findings(proposal, table, columns) + found.notes, to_do)
+
+
+def _rows_in(folder: Path, base: Path, pattern: str | None, label: str | None, channels: Sequence[str]) -> Found:
+    if root := bids_root(folder):
+        if pattern:
+            raise InputError(f"{root} is laid out as BIDS, whose subjects are the patients. Drop --patient-pattern.")
+        return rows_from_bids(root, base, label, channels)
+    if label or channels:
+        raise InputError(f"--label and --channels are for a manifest or a BIDS folder, and {folder} is neither.")
+    return rows_from_folders(folder, base, pattern)
+
+
+def _header(table: pd.DataFrame, name: str, option: str) -> str:
+    if found := [header for header in table.columns if header_key(header) == header_key(name)]:
+        return found[0]
+    raise InputError(f"{option} names {name!r}, but the manifest's columns are {list(table.columns)}.")
+
+
+def _about_columns(roles: dict[str, str], columns: FileColumns) -> tuple[list[Setting], list[str]]:
+    played = {"path": columns.scans[0] if len(columns.scans) == 1 else None, "mask": columns.mask}
+    played["label"] = roles.get("label")
+    renamed = {role: header for role, header in played.items() if header and header_key(header) != role}
+    present = {"path": columns.scans, "label": roles.get("label"), "patient": roles.get("patient")}
+    missing = [role for role, header in present.items() if not header]
+    settings = [Setting("columns", renamed, "your headers for these roles")] if renamed else []
+    if not missing:
+        return settings, []
+    wanted = renamed | dict.fromkeys(missing, "HEADER")
+    settings.append(Setting("columns", wanted, "in place of the line above" * bool(renamed), is_set=False))
+    to_do = f"say under `columns` which column holds the {' and the '.join(missing)}"
     if "patient" in missing:
-        data += "  one_row_per_patient: false   # set it to true only if no patient has two files\n"
-        to_do[-1] += ", or set `one_row_per_patient`"
-    labels = Counter(map(label_key, filter(None, table["label"]))) if "label" in table else Counter()
-    if len(labels) == 2:
-        rarer = next(label for label in table["label"] if label_key(label) == labels.most_common()[-1][0])
-        data += f"  positive: {_quoted(rarer.strip())}   # the class that AUPRC and sensitivity refer to\n"
-        to_do.append(f"confirm that `positive` is {rarer.strip()}, the rarer class")
-    data += "  size: 512\n" if images else f"  size: 32\n{WHOLE_HEADS}"
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(
-        f"data:\n{data}"
-        f"folds: {{{'' if 'fold' in table else 'outer: 5, '}inner: shared, repeats: 1}}\n"
-        "seed: 0\n"
-        "label_fractions: [1.0]   # [0.6, 0.8, 1.0] measures label efficiency\n"
-        "search: {candidates: 16, metric: auroc, halving: true}\n"
-        f"methods:\n{IMAGE_METHODS if images else VOLUME_METHODS}",
-        encoding="utf-8",
-    )
-    return to_do
+        settings.append(Setting("one_row_per_patient", False, "set it to true only if no patient has two files"))
+        to_do += ", or set `one_row_per_patient`"
+    return settings, [to_do]
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _from_classes(table: pd.DataFrame, roles: dict[str, str], settings: list[Setting], to_do: list[str]) -> int:
+    """Labels decide only `positive` and the number of folds, which is returned."""
+    if "label" not in roles or (table := table[table[roles["label"]] != ""]).empty:
+        return OUTER_FOLDS
+    classes = table[roles["label"]].map(label_key).map(usual_spellings(table[roles["label"]]))
+    if classes.nunique() == 2:
+        rarer = classes.value_counts().sort_index().idxmin()
+        settings.append(Setting("positive", rarer, "the class that AUPRC and sensitivity refer to"))
+        to_do.append(f"confirm that `positive` is {rarer}, the rarer class")
+    patients = table[roles["patient"]].groupby(classes).nunique() if "patient" in roles else classes.value_counts()
+    if (fewest := int(patients.min())) < OUTER_FOLDS:
+        to_do.append(f"decide whether to keep the class {patients.idxmin()}: {fewest} patients are too few to judge it")
+    return min(OUTER_FOLDS, max(FEWEST_FOLDS, fewest))
+
+
+def _findings(proposal: Proposal, table: pd.DataFrame, columns: FileColumns) -> list[str]:
+    lines = [f"Found {proposal.summary}." if proposal.summary else "No scan could be read."]
+    if proposal.outliers:
+        lines.append(f"Unlike the rest, and worth a look ({len(proposal.outliers):,}):")
+    for row, oddities in sorted(proposal.outliers.items())[:MOST_OUTLIERS]:
+        lines.append(f"  row {row}, {table.loc[row, columns.scans[0]]}: {'; '.join(oddities)}")
+    if (more := len(proposal.outliers) - MOST_OUTLIERS) > 0:
+        lines.append(f"  and {more:,} more")
+    return lines

@@ -17,7 +17,7 @@ def test_a_bead_on_the_left_is_in_the_left_crop_and_the_right_one_is_mirrored(tm
     for side, x in (("l", -31), ("r", 31)):
         beaded = [*head.average_head(), head.blob((x, 52, -42), (5, 5, 5), 3)]
         heads[side] = head.in_random_axis_order(head.scan(beaded, head.random_pose(random, 30, 10), 3), random)
-    cohort = prepare_heads(tmp_path, heads)
+    cohort = prepare_heads(tmp_path, heads, intensity="minmax")
     assert cohort.samples["sample"].tolist() == ["l_left", "l_right", "r_left", "r_right"]
     assert (cohort.pixels[:, 0, 5, 8, 8] > 0.5).tolist() == [True, False, False, True]
     export_samples(cohort, OwnedFolder(tmp_path / "out"))

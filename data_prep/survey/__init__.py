@@ -1,0 +1,1 @@
+"""Looking at a cohort, without its labels, to propose the settings that prepare it."""

@@ -1,0 +1,49 @@
+"""The intensity rule that suits a channel."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from data_prep.survey.measures import Measures, Values
+
+FEW = 0.1  # of the files: so few of another sort are outliers, and more make a mixed cohort
+LOWEST_HU, ROUND_HU = -1000, 50
+
+
+def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[object, str]:
+    """The rule as a study file writes it, and the reason for it."""
+    if not values:
+        return "auto", "no file's pixels could be read"
+    seen = f"{len(values)} {'scan' if measures.kind == 'volume' else 'picture'}s"
+    ct = {row for row, own in values.items() if own.look == "ct"}
+    other = {row for row, own in values.items() if own.look == "other"}
+    if len(ct) > FEW * len(values) and len(other) > FEW * len(values):
+        return "auto", f"{len(ct)} of {seen} look like CT and {len(other)} do not, so each is scaled as its kind"
+    if len(ct) > FEW * len(values):
+        for row in other:
+            measures.note(row, "its values do not look like Hounsfield units, as the others' do")
+        low, high = _range_of([values[row] for row in values.keys() - other])
+        low, high = max(LOWEST_HU, ROUND_HU * math.floor(low / ROUND_HU)), ROUND_HU * math.ceil(high / ROUND_HU)
+        window = [low, max(high, low + ROUND_HU)]
+        return {"window": window}, f"CT: one window in HU for all, which holds most values of {seen}"
+    for row in ct:
+        measures.note(row, "it looks like CT, and the others do not")
+    if measures.kind == "image":
+        return _for_pictures(list(values.values()), seen)
+    if all(own.is_binary for own in values.values()):
+        return "robust", f"{seen} hold two values each, which become -1 and 1"
+    return "robust", f"no CT among {seen}, so each is scaled from 0 to its own 99.5th percentile"
+
+
+def _for_pictures(values: list[Values], seen: str) -> tuple[object, str]:
+    low, high = (float(f"{limit:.3g}") for limit in _range_of(values))
+    if any(own.has_own_window for own in values) or low >= high:
+        return "auto", "as a viewer shows them"
+    return {"window": [low, high]}, f"more than 8 bits: one window for all, which holds most values of {seen}"
+
+
+def _range_of(values: list[Values]) -> tuple[float, float]:
+    """Most files' limits lie within it, whatever metal or a caption does to a few."""
+    lows, highs = np.transpose([own.limits for own in values])
+    return float(np.quantile(lows, FEW)), float(np.quantile(highs, 1 - FEW))
