@@ -19,13 +19,11 @@ if TYPE_CHECKING:
 class _BuiltIn(NamedTuple):
     location: str
     settings: type[Settings]
-    # Raise it with any change that alters a fit's numbers beyond a solver's tolerance, or stale fits are reused.
-    version: str
 
 
 _BUILT_IN = {
-    RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings, "1"),
-    RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings, "1"),
+    RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings),
+    RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings),
 }
 BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 
@@ -36,8 +34,8 @@ def settings_type(recipe: RecipeReference) -> type[Settings]:
 
 
 def recipe_version(recipe: RecipeReference) -> str:
-    """Changes whenever the recipe's results may."""
-    return _BUILT_IN[recipe].version if recipe in _BUILT_IN else user_files.content_hash(_file_of(recipe), recipe.name)
+    """Of a user's code. A built-in recipe's is in the hash of all the training code, and "1" was format 1's."""
+    return "1" if recipe in _BUILT_IN else user_files.content_hash(_file_of(recipe), recipe.name)
 
 
 def check_data(recipe: RecipeReference, settings: SettingValues, sample_shape: tuple[int, ...]) -> None:
