@@ -1,11 +1,22 @@
 # The protocol of Tai et al. (2024) for nasal endoscopy. The manifest has path, patient, label (normal, polyp or
 # inverted papilloma), and each lesion as a mask, a box or a point.
+#
+# the paper's                    in the run folder
+# Table 1, counts                tables/counts.csv
+# Table 2, mean and SD           tables/per_class.csv, summary.csv
+# paired t-tests                 tables/paper_tests.csv
+# Fig. 3, confusion, mean ROC    figures/confusion-*, roc*
+# Table 3 and Fig. 4, readers    tables/readers_per_class.csv, figures/readers-*
+# Fig. 5, Grad-CAM               gradcam.html
 data:
   manifest: cohort.csv
   size: 512
-folds: {split: "7:1:2"}  # {outer: 5} gives a tighter estimate, with an SD and fold-based tests
+  stretch: true
+# Five models on one test set. {outer: 5} would test every patient, and give narrower intervals.
+folds: {split: "7:1:2", repeats: 5, refit: false}
 seed: 0
 baseline: no_curriculum
+report: {readers: readers.csv}  # sample, reader, group, answer
 methods:
   curriculum: &paper
     recipe: curriculum

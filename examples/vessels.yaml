@@ -9,6 +9,7 @@ data:
 folds: {outer: 5, inner: shared}
 seed: 0
 label_fractions: [0.6, 0.8, 1.0]
+equal_steps: false  # as in the paper
 baseline: supcon_ce
 search: {candidates: 9, metric: auroc}
 methods:

@@ -1,4 +1,4 @@
-"""Learning curves of linear classifiers that are really retrained. As a module, prints docs/statistics.md's figures."""
+"""Learning curves of linear classifiers that are really retrained. As a module: docs/label-efficiency.md's table."""
 
 import numpy as np
 import pandas as pd

@@ -34,8 +34,9 @@ def test_clear_curves_answer_both_questions():
         assert curve["fraction"].tolist() == [*FRACTIONS, 2] and curve["fitted"].is_monotonic_increasing
         assert (curve["ci_low"] <= curve["fitted"]).all() and curve["ci_high"].between(curve["fitted"], 1).all()
     answers = tables["label_answers"].query("metric == 'auroc'").set_index("method")
-    assert 0.3 < answers["match_ci_low"]["twice"] < 0.5 < answers["match_ci_high"]["twice"] < 0.75
+    assert answers["fraction_to_match"]["twice"] == pytest.approx(0.5, abs=0.1)
     for said in (
+        "“twice” needed 4",
         "would raise the AUROC of “base” by",
         "“strong” needed at most 25% of the labels to match",
         "would add little to the AUROC of “strong”",
