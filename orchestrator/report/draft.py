@@ -15,7 +15,7 @@ MAIN_TABLES = {
     "characteristics": "{} describes the patients.",
     "summary": "{} gives the scores.",
     "comparisons": "{} compares each method with the baseline.",
-    "labels_needed": "{} gives the labels that each method needed.",
+    "label_answers": "{} gives the labels that each method needed, and what more would buy.",
     "thresholds": "{} gives sensitivity, specificity and predictive values.",
     "calibration": "{} gives the calibration.",
     "subgroup_differences": "{} compares the subgroups.",
@@ -55,10 +55,14 @@ class Draft:
         self.supplement: list[Exhibit] = []
         self._content, self._numbers = content, Counter[str]()
         self.methods = {heading: list(texts) for heading, texts in content.account.paragraphs.items()}
-        if details := [self._cite(table, main=False) for table in _account_tables(content)]:
-            self.methods[list(self.methods)[-1]].append(_pointer(details))
-        parts = map(self._part, dict.fromkeys([*HEADINGS, *Section]))
-        self.results = [part for part in parts if part.paragraphs]
+        details = [self._cite(table, main=False) for table in _account_tables(content)]
+        self.methods[list(self.methods)[-1]].append(_pointer(details))
+        self.results: list[Part] = []
+        for part in map(self._part, dict.fromkeys([*HEADINGS, *Section])):
+            if part.exhibits or not self.results:
+                self.results.append(part)
+            else:  # a heading over a line about the supplement would look empty
+                self.results[-1].paragraphs.extend(part.paragraphs)
 
     def _part(self, section: Section) -> Part:
         content = self._content
@@ -113,7 +117,7 @@ def _account_tables(content: Content) -> Iterator[Table]:
 
 
 def _pointer(exhibits: list[Exhibit]) -> str:
-    return f"The supplement shows {listed([f'{_lower(each.shows.title)} ({each.label})' for each in exhibits])}."
+    return f"The supplement adds {listed([f'{each.label} ({_lower(each.shows.title)})' for each in exhibits])}."
 
 
 def _joined(texts: list[str]) -> list[str]:

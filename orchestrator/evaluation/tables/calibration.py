@@ -38,7 +38,7 @@ def _probability_rows(cases: Cases, arm: Arm, estimates: Estimates, scale: str) 
     [brier] = estimate_rows(cases, arm, {"brier": estimates["brier"]}, probabilities=scale)
     found, by_chance = calibration_errors(cases, arm)
     yield brier | {"calibration_error": found, "calibration_error_by_chance": by_chance, "class": ""}
-    which = {"method": arm.method, "fraction": arm.fraction, "probabilities": scale}
+    which = {"method": arm.method, "fraction": arm.fraction, "probabilities": scale, **_all_folds(cases)}
     for c in detected_classes(cases):
         outcomes = cases.labels == c, log_odds_of(arm.probabilities, c), cases.units
         for metric, fit in ("calibration_slope", calibration_slope), ("calibration_intercept", calibration_intercept):
@@ -55,7 +55,11 @@ def _threshold_rows(results: Results, arm: Arm, estimates: Estimates, rule: str)
     rates = {name: estimates[name] for name in ("sensitivity", "specificity", "balanced_accuracy")}
     yield from (row | used for row in estimate_rows(cases, arm, rates, rule=rule))
     share = settings.prevalence or prevalence(cases, cases.positive)
-    which = {"method": arm.method, "fraction": arm.fraction, "rule": rule}
+    which = {"method": arm.method, "fraction": arm.fraction, "rule": rule, **_all_folds(cases)}
     values = predictive_values(Interval.of(rates["sensitivity"]), Interval.of(rates["specificity"]), share)
     for metric, value in values.items():
         yield which | {"metric": metric, **value._asdict(), **used, "prevalence": share}
+
+
+def _all_folds(cases: Cases) -> dict[str, int]:
+    return {"folds": len(cases.folds), "folds_undefined": 0, "folds_missing": 0}

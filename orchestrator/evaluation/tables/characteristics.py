@@ -22,7 +22,7 @@ PRIVATE = (
     r"|folder|dir|url|notes?|comments?|remarks?|initials|doctor|dr|physician|surgeon|clinician|radiologist|endoscopist"
     r"|reader|rater|annotator|operator|referrer|unnamed"
 )
-TECHNICAL = r"fold|split|region|unit|seed|epoch|unused|mask|p|pred\w*|prob\w*|logits?|calibrated"
+TECHNICAL = r"label|fold|split|region|unit|seed|epoch|unused|mask|p|pred\w*|prob\w*|logits?|calibrated"
 PATH_OR_DATE = r"[\\@]|^[/~]|/.*/|\w{3}/\w{3}|\.[a-z]\w{1,3}$|\d+[-/.]\d+[-/.]\d+|\d{5}"
 
 
@@ -46,13 +46,12 @@ def characteristic_columns(results: Results) -> list[str]:
     if settings.characteristics is not None:
         return check_subgroups(settings.characteristics, columns)
     named = check_subgroups(settings.subgroups, columns)
-    others = [column for column in columns if column not in ("patient", "label", *named) and _sounds_safe(column)]
-    return [*named, *others][:MOST_COLUMNS]
+    return [column for column in columns if column in named or _sounds_safe(column)][:MOST_COLUMNS]
 
 
 def _sounds_safe(header: str) -> bool:
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", header).casefold())
-    return bool(words) and not any(re.fullmatch(f"{PRIVATE}|{TECHNICAL}", word) for word in words)
+    return words not in ([], ["patient"]) and not any(re.fullmatch(f"{PRIVATE}|{TECHNICAL}", word) for word in words)
 
 
 def _described(

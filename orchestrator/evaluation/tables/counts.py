@@ -39,6 +39,6 @@ def _parts(run: SavedRun, labelled: pd.DataFrame, repeat: int, outer: int, fract
     inner = inner[(inner[["repeat", "outer", "fraction"]] == [repeat, outer, fraction]).all(axis=1)]
     if inner.empty:
         return np.full(len(labelled), "train and validation")
-    folds = inner["inner"].unique()  # in the order of the search's
+    folds = sorted(inner["inner"].unique(), key=int)
     kept_out = inner["sample"][inner["inner"] == folds[tested_inner_fold(outer, len(folds))]]
     return np.where(labelled["sample"].isin(kept_out), "validation", "train")

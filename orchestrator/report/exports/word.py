@@ -19,7 +19,7 @@ from orchestrator.report.exports.word_tables import TEXT_STYLE, add_table
 from orchestrator.report.wording import printable
 
 SHORT_SIDE, LONG_SIDE, MARGIN = Cm(21), Cm(29.7), Cm(2)
-PANEL = Cm(9.2)  # the usual width of a panel's picture
+PANEL, LARGEST_SCALE = Cm(9), 0.8  # the usual width of a panel's picture, and how large it is shown
 # Each style's size, and the space before and after it, in points.
 STYLES = {
     "Normal": (10.5, 0, 7),
@@ -48,9 +48,12 @@ def word(content: Content) -> bytes:
         writer.part(part.heading, part.paragraphs)
         writer.exhibits(part.exhibits)
 
-    writer.turn_page()
+    writer.new_page(wide=True)
     writer.text("Supplement", "Heading 1")
-    writer.exhibits(sorted(draft.supplement, key=lambda exhibit: isinstance(exhibit.shows, Figure)))
+    writer.exhibits(exhibit for exhibit in draft.supplement if isinstance(exhibit.shows, Table))
+    if figures := [exhibit for exhibit in draft.supplement if isinstance(exhibit.shows, Figure)]:
+        writer.new_page(wide=False)
+        writer.exhibits(figures)
     writer.document.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -72,47 +75,51 @@ class _Writer:
         for paragraph in paragraphs:
             self.text(paragraph)
 
-    def turn_page(self) -> None:
+    def new_page(self, *, wide: bool) -> None:
         page = self.document.add_section()
-        page.orientation, page.page_width, page.page_height = WD_ORIENT.LANDSCAPE, LONG_SIDE, SHORT_SIDE
-        self._width = LONG_SIDE - 2 * MARGIN
+        page.orientation = WD_ORIENT.LANDSCAPE if wide else WD_ORIENT.PORTRAIT
+        page.page_width, page.page_height = (LONG_SIDE, SHORT_SIDE) if wide else (SHORT_SIDE, LONG_SIDE)
+        self._width = page.page_width - 2 * MARGIN
 
     def exhibits(self, exhibits: Iterable[Exhibit]) -> None:
         for exhibit in exhibits:
             if isinstance(exhibit.shows, Table):
-                self._caption(exhibit).paragraph_format.keep_with_next = True
+                self._caption(paragraph := self.document.add_paragraph(), exhibit)
+                paragraph.paragraph_format.keep_with_next = True
                 add_table(self.document, exhibit.shows.lines, Emu(self._width))
-                self.text("", TEXT_STYLE)
             else:
-                self._panels(exhibit.shows)
-                self._caption(exhibit).paragraph_format.space_before = Pt(2)
+                self._caption(paragraph := self._panels(exhibit.shows), exhibit)
+                paragraph.paragraph_format.space_before = Pt(0)
+            self.text("", TEXT_STYLE)
 
-    def _caption(self, exhibit: Exhibit) -> Paragraph:
-        paragraph = self.text(f"{exhibit.label}. {exhibit.shows.title}. ", "Caption")
+    def _caption(self, paragraph: Paragraph, exhibit: Exhibit) -> None:
+        paragraph._p.style = self._styles["Caption"]
+        paragraph.add_run(printable(f"{exhibit.label}. {exhibit.shows.title}. "))
         paragraph.add_run(printable(exhibit.shows.caption)).bold = False
         paragraph.paragraph_format.keep_together = True
-        return paragraph
 
-    def _panels(self, figure: Figure) -> None:
-        """In a table with no rules, so that their tops are level whatever their legends' lengths."""
+    def _panels(self, figure: Figure) -> Paragraph:
+        """In a table with no rules, so that their tops are level. Returns the place for the caption, its last row."""
         count = len(figure.panels)
-        across = min(count, 2 if count == 4 and self._width < SHORT_SIDE else 3)
+        across = 2 if count == 4 else min(count, 3)
         rows = -(-count // across)
-        grid, room = self.document.add_table(rows, across), self._width / across - Cm(0.4)
+        grid, room = self.document.add_table(rows + 1, across), self._width / across - Cm(0.4)
+        scale = min(LARGEST_SCALE, room / PANEL)
         cells = [cell for row in grid.rows for cell in row.cells]
-        for i, cell in enumerate(cells):
+        for i, cell in enumerate(cells[:-across]):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = self._styles[TEXT_STYLE]
-            paragraph.paragraph_format.keep_with_next = rows <= 2 or i >= len(cells) - across
+            paragraph.paragraph_format.keep_with_next = rows <= 3 or i >= (rows - 1) * across
             if i < count:
                 if 1 < count <= len(string.ascii_lowercase):
                     paragraph.add_run(f"{string.ascii_lowercase[i]}\n").bold = True
                 picture = paragraph.add_run().add_picture(io.BytesIO(figure.panels[i].files["png"]))
-                scale = min(1, room / max(PANEL, picture.width))
-                picture.width, picture.height = Emu(round(picture.width * scale)), Emu(round(picture.height * scale))
+                fitted = min(scale, room / picture.width)
+                picture.width, picture.height = Emu(round(picture.width * fitted)), Emu(round(picture.height * fitted))
                 picture._inline.docPr.set("descr", printable(figure.panels[i].title))
         for row in grid.rows:
             row._tr.get_or_add_trPr().append(parse_xml(f"<w:cantSplit {nsdecls('w')}/>"))
+        return cells[-across].merge(cells[-1]).paragraphs[0]
 
 
 def _blank_document() -> Document:

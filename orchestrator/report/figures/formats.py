@@ -57,12 +57,13 @@ def png(rgba: np.ndarray) -> bytes:
 def _fix_ticks(axes: Axes) -> None:
     """Draw the ticks and labels where they now lie: an axis would work them out afresh for each format."""
     for axis in axes.xaxis, axes.yaxis:
-        label, (low, high) = axis.label, sorted(axis.get_view_interval())
-        place = (label.get_transform() - axes.transAxes).transform(label.get_position())
-        axis.set_label_coords(*place)
-        slack = 1e-9 * (high - low)
-        ticks = [tick for tick in axis.get_major_ticks() if low - slack <= tick.get_loc() <= high + slack]
-        for part in [label, axis.offsetText, *(part for tick in ticks for part in (tick.tick1line, tick.label1))]:
+        texts, (low, high) = [axis.label, axis.offsetText], sorted(axis.get_view_interval())
+        for text in texts:  # an axis places them in pixels, whose size differs between the formats
+            place = (text.get_transform() - axes.transAxes).transform(text.get_position())
+            text.set(position=place, transform=axes.transAxes)
+        slack, ticks = 1e-9 * (high - low), [*axis.get_major_ticks(), *axis.get_minor_ticks()]
+        shown = [tick for tick in ticks if low - slack <= tick.get_loc() <= high + slack]
+        for part in [*texts, *(part for tick in shown for part in (tick.tick1line, tick.label1))]:
             axes.figure.add_artist(part)
         axis.set_visible(False)
 

@@ -20,9 +20,9 @@ from orchestrator.report.figures.training import draw_training
 DRAWERS: dict[Callable[[Gallery, Scored], None], str] = {
     draw_overview: "The methods side by side",
     draw_roc_and_precision_recall: "ROC and precision-recall curves",
-    draw_label_efficiency: "Label efficiency",
+    draw_label_efficiency: "Learning curves",
     draw_confusion: "Confusion matrices",
-    draw_calibration: "Calibration",
+    draw_calibration: "Calibration curves",
     draw_decision_curves: "Decision curves",
     draw_readers: "Models and readers",
     draw_search: "The search for settings",

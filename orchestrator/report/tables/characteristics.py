@@ -42,9 +42,7 @@ def _flow(whole: pd.DataFrame) -> str:
     def size(row: str, unit: str) -> str:
         return counted(int(whole[f"{unit}s"][row]), unit)
 
-    analysed = f"{size('included', 'sample')} from {size('included', 'patient')} were analysed."
+    text = f"The analysis included {size('included', 'sample')} from {size('included', 'patient')}"
     if not whole["samples"].get("excluded"):
-        return analysed
-    return (
-        f"After the exclusion of {size('excluded', 'sample')}, which removed {size('excluded', 'patient')}, {analysed}"
-    )
+        return f"{text}."
+    return f"{text}, after the exclusion of {size('excluded', 'sample')}, which removed {size('excluded', 'patient')}."

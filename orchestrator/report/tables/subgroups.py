@@ -29,10 +29,10 @@ def subgroup_differences(results: Results, values: pd.DataFrame) -> Table:
     tuned = values["metric"].str.startswith("tuned").groupby(values["method"]).any().all()
     rates = [f"{'tuned_' * int(tuned)}{rate}" for rate in ("sensitivity", "specificity")]
     chosen = values[values["metric"].isin(["auroc", *(["accuracy"] if results.cases.positive is None else rates)])]
-    named = chosen.assign(groups=chosen["group"] + " minus " + chosen["reference"])
-    shown = show(named, ["column", "groups", "method"], lambda row: {heading(row["metric"]): difference_cell(row)})
+    keys = ["column", "group", "reference", "method"]
+    shown = show(chosen, keys, lambda row: {heading(row["metric"]): difference_cell(row)})
     caption = (
-        "Each group minus the largest of its column, with the 95% interval. Exploratory: the intervals are conditional "
+        "Each group minus its reference, the largest group of its column, with the 95% interval. Exploratory: the intervals are conditional "
         f"on the fitted models, and not adjusted for their number.{_rules(chosen)}{at_fraction(results)}"
     )
     tested = chosen.dropna(subset="ci_low")

@@ -82,11 +82,17 @@ def training_texts(methods: Mapping[str, Method], descriptions: Mapping[str, lis
     if not others:
         return [" ".join(first)]
     common = [sentence for sentence in first if all(sentence in each for each in others)]
-    texts = [f"{len(told)} methods were compared." + " These points held for all. " * bool(common) + " ".join(common)]
+    texts = [f"The methods were {listed([f'“{name}”' for name in told])}."]
+    if common:
+        texts[0] += _led_by(f" In {'both' if len(told) == 2 else 'all of them'}", common)
     for name, sentences in told.items():
         if own := [sentence for sentence in sentences if sentence not in common]:
-            texts.append(f"“{name}”: {' '.join(own)}")
+            texts.append(_led_by(f"For “{name}”", own))
     return texts
+
+
+def _led_by(words: str, sentences: list[str]) -> str:
+    return f"{words}, " + re.sub(r"^[A-Z](?=[a-z]* )", lambda first: first[0].lower(), " ".join(sentences))
 
 
 def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:

@@ -58,3 +58,20 @@ def test_a_saved_decision_keeps_its_meaning():
     calibrated, chosen = apply_decision(saved, np.array([[0.25, 0.75], [0.2, 0.8]]), 0)
     assert calibrated[:, 0] == pytest.approx(expit(2 * logit([0.25, 0.2]) - 1))
     assert chosen.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("target", [0.5, 0.9, 0.95, 1.0])
+def test_a_threshold_reaches_its_target_and_is_no_lower_than_it_must_be(target):
+    cases, arm = cases_and_arm(np.random.default_rng(0), patients=100)
+    decision = through_json(fit_decision(cases.labels, arm.probabilities, 0, target))
+    reached = reference.recall_score(cases.labels, apply_decision(decision, arm.probabilities, 0)[1], pos_label=0)
+    assert target <= reached <= target + 2 / np.sum(cases.labels == 0)
+    assert decision.target_sensitivity == target
+
+
+def test_a_threshold_reaches_its_target_on_new_patients_on_average():
+    """With 20 positives, the highest threshold that finds 18 of them would find 86% of new ones."""
+    generator, labels = np.random.default_rng(0), np.arange(60) < 20
+    scores = np.where(labels, generator.random((200, 60)), 0)
+    found = [1 - fit_decision(labels * 1, np.stack([1 - each, each], axis=1), 1, 0.9).threshold for each in scores]
+    assert 0.9 <= np.mean(found) <= 0.94

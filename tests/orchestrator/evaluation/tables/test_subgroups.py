@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 from orchestrator.evaluation.scored import Scored
-from orchestrator.evaluation.tables.subgroups import REST, group_names, subgroup_tables
+from orchestrator.evaluation.tables.groups import REST, group_names
+from orchestrator.evaluation.tables.subgroups import subgroup_tables
 from tests.orchestrator.evaluation.shortcuts import better, read, scored_run
 
 
@@ -53,3 +55,22 @@ def test_a_subgroup_that_lacks_a_class_is_scored_on_those_that_it_has(tmp_path):
         assert found.loc[(site, "accuracy"), ["mean", "classes"]].tolist() == pytest.approx(
             [right.mean(), len(present)]
         )
+
+
+def test_a_gap_between_groups_of_other_patients_has_newcombes_interval(tmp_path):
+    right = np.r_[np.arange(80) < 48, np.arange(70) < 56]
+    table = pd.DataFrame({"patient": range(150), "label": ["anomaly", "normal"] * 75, "site": ["a"] * 80 + ["b"] * 70})
+    table["p_anomaly"] = np.where(right == (table["label"] == "anomaly"), 0.9, 0.1)
+    gaps = subgroup_tables(Scored.of(read(tmp_path, table, subgroups=["site"])))["subgroup_differences"]
+    [gap] = gaps.query("metric == 'accuracy'").itertuples()
+    assert (gap.group, gap.reference, gap.difference) == ("b", "a", pytest.approx(0.2))
+    expected = confint_proportions_2indep(56, 70, 48, 80, method="newcomb")
+    assert (gap.ci_low, gap.ci_high) == pytest.approx(expected, abs=0.006)
+
+
+def test_a_gap_between_two_sides_of_the_same_patients_is_paired(tmp_path):
+    left = pd.DataFrame({"patient": range(60), "label": ["anomaly", "normal"] * 30})
+    left["p_anomaly"] = np.random.default_rng(0).random(60)
+    table = pd.concat([left.assign(side="left"), left.assign(side="right")])
+    gaps = subgroup_tables(Scored.of(read(tmp_path, table, subgroups=["side"])))["subgroup_differences"]
+    assert gaps["ci_high"].between(0, 0.04).all()  # 0.2 if the sides were other patients'
