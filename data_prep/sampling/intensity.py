@@ -35,7 +35,9 @@ def looks_like(volume: Volume) -> Look:
     scanned = _without_padding(values, volume.voxels, volume.padding)
     if not len(scanned := scanned[scanned != 0]) or _at(scanned, 90) > SOFT_TISSUE[1]:
         return "other"
-    return "ct" if _at(scanned, 1) < BELOW_WATER else "unclear" if _at(scanned, 99) > SOFT_TISSUE[0] else "other"
+    if _at(values[len(lowest) :], 1) < BELOW_WATER:
+        return "ct"
+    return "unclear" if _at(scanned, 99) > SOFT_TISSUE[0] else "other"
 
 
 def limits_of(rule: Rule, values: np.ndarray, padding: Limits | None = None) -> Limits:
@@ -79,8 +81,9 @@ def _without_padding(ordered: np.ndarray, scan: np.ndarray, declared: Limits | N
     low, high = _at(ordered, 100 * EXTREME), _at(ordered, 100 - 100 * EXTREME)
     kept = ordered[~np.isin(ordered, corners[corners <= low])]
     dimmer = kept[~np.isin(kept, corners[corners >= high])]
-    # A binary shape that reaches a corner is no padding.
-    return dimmer if len(dimmer) > len(kept) / 10 else kept
+    # Bright padding is far above all tissue, which tells it from a bright background or a shape that reaches a corner.
+    is_far = len(dimmer) > len(kept) / 10 and 0 < 2 * _at(dimmer, 99) < high and dimmer[0] < dimmer[-1]
+    return dimmer if is_far else kept
 
 
 def _at(ordered: np.ndarray, percentile: float) -> float:

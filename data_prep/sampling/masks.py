@@ -49,7 +49,7 @@ def picture_mask(mark: Mark, frame: tuple[int, int]) -> np.ndarray | None:
             values = _opacity(mark.mask, values)
         # JPEG leaves faint ripples around an outline.
         inside = values > (values.max() // 2 if mark.mask.suffix.lower() in (".jpg", ".jpeg") else 0)
-        if values.min() < 255:
+        if picture.values.min() < 255:  # else all of it is white, and the whole picture is the lesion
             _refuse_a_marked_background(inside)
     return inside if inside.any() else None
 

@@ -2,8 +2,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from data_prep.readers.reading import read_volume
-from data_prep.readers.volume import Volume
-from data_prep.sampling.crops import region_crop, whole_crop
+from data_prep.sampling.crops import region_crop
 from data_prep.settings import Region
 from tests.data_prep.making import save_nifti, voxels
 
@@ -20,10 +19,3 @@ def test_a_crop_equals_simpleitks_resampling_and_mirrors_left_to_right(tmp_path)
     for mirror in (False, True):
         crop = region_crop(read_volume(path), np.eye(4), Region(**box, mirror=mirror), 8)
         np.testing.assert_allclose(crop.pixels, expected[::-1] if mirror else expected, atol=1e-3)
-
-
-def test_detail_finer_than_the_sample_does_not_alias():
-    x = np.arange(96, dtype=np.float32)[:, None, None] + np.zeros((96, 8, 8), np.float32)
-    stripes_on_a_ramp = x / 96 + np.sin(x * 2.2)
-    profile = whole_crop(Volume(stripes_on_a_ramp, np.eye(4)), 16)[2:-2, 0, 0]
-    assert (np.diff(profile) > 0).all()

@@ -20,14 +20,14 @@ STORED = {
 BOX = {"x_min": 48, "y_min": 6, "x_max": 64, "y_max": 18}
 
 
-def with_marks(folder, *marks, name="a.png"):
+def with_marks(folder, *marks, name="a.png", stretch=True):
     """An image of 64 x 48 pixels, prepared at 32 x 32."""
     if not (folder / name).exists():
         picture().save(folder / name)
     picture(1).save(folder / "b.png")
     empty = dict.fromkeys(["mask", *BOX, "x", "y"], "")
     rows = [{"path": name, "patient": 1, "label": "a"} | empty | mark for mark in marks]
-    return prepared(folder, [*rows, {"path": "b.png", "patient": 2, "label": "b"} | empty], size=32)
+    return prepared(folder, [*rows, {"path": "b.png", "patient": 2, "label": "b"} | empty], size=32, stretch=stretch)
 
 
 def lesion():
@@ -58,10 +58,43 @@ def test_each_row_and_each_part_of_a_mask_is_a_lesion(tmp_path):
     assert cohort.lesion_mask(0)[[24, 16, 8], [2, 16, 28]].all()
 
 
-def test_a_mask_on_a_coloured_background_is_refused(tmp_path):
-    Image.fromarray(np.where(lesion(), 253, 84).astype(np.uint8)).save(tmp_path / "m.png")
-    with pytest.raises(InputError, match="no black background"):
+def test_marks_follow_a_picture_that_keeps_its_shape(tmp_path):
+    Image.fromarray(255 * lesion()).save(tmp_path / "a.png")
+    for mark in (BOX, {"mask": "a.png"}):
+        cohort = with_marks(tmp_path, mark, stretch=False)
+        assert cohort.lesions[0] == [[24, 7, 32, 13]]
+        np.testing.assert_array_equal(cohort.lesion_mask(0), cohort.pixels[0, 0] > 127)
+
+
+@pytest.mark.parametrize(("inside", "around"), [(253, 84), (0, 255), (0, 1), ((255, 0, 0), (255, 255, 255))])
+def test_a_mask_whose_background_is_not_black_is_refused(tmp_path, inside, around):
+    values = np.where(lesion()[..., None], inside, around).squeeze()
+    Image.fromarray(values.astype(np.uint8)).save(tmp_path / "m.png")
+    with pytest.raises(InputError, match=r"row 2.*no black background"):
         with_marks(tmp_path, {"mask": "m.png"})
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lesion().astype(np.uint16),
+        np.dstack([0 * lesion()] * 3 + [255 * lesion()]),  # black on a transparent layer
+        np.dstack([0 * lesion() + 255] * 3 + [255 * lesion()]),  # white on transparent white
+    ],
+)
+def test_a_mask_may_have_16_bits_or_a_transparent_background(tmp_path, values):
+    Image.fromarray(values).save(tmp_path / "m.png")
+    assert with_marks(tmp_path, {"mask": "m.png"}).lesions[0] == [[24, 4, 32, 12]]
+
+
+@pytest.mark.parametrize("sides", [("width", "height"), ("W", "H"), ("bbox_w", "bbox_h"), ("Box Width", "Box Height")])
+def test_a_box_with_a_width_and_a_height_is_the_lesion_once_its_corner_is_named(tmp_path, sides):
+    picture().save(tmp_path / "a.png")
+    rows = [{"path": "a.png", "x": 48, "y": 6} | dict(zip(sides, (16, 12), strict=True))]
+    options = {"for_prediction": True, "crop": "point", "size": 32}
+    with pytest.raises(InputError, match=r"row 2: .*corner or its centre.*columns: \{x_min: x, y_min: y\}"):
+        prepared(tmp_path, rows, **options)
+    assert prepared(tmp_path, rows, columns={"x_min": "x", "y_min": "y"}, **options).lesions == [[[8, 10, 24, 22]]]
 
 
 def test_an_empty_mask_is_no_mark_and_an_edited_one_is_noticed(tmp_path):
@@ -78,7 +111,7 @@ def test_an_empty_mask_is_no_mark_and_an_edited_one_is_noticed(tmp_path):
         ({"x": 10, "y": 60}, "of row 3 lies outside"),
         (dict(zip(BOX, (0.1, 0.1, 0.5, 0.5), strict=True)), "of row 3 seems to be in shares"),
         (BOX | {"x_max": 40}, "row 3: the box .* has no area"),
-        ({"mask": "m.png"}, "of row 3 is 48 x 64"),
+        ({"mask": "m.png"}, "in row 3, the mask 'm.png': it is 48 x 64"),
     ],
 )
 def test_a_mark_that_does_not_fit_is_refused_by_row(tmp_path, mark, cause):

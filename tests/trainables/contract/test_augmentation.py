@@ -38,6 +38,8 @@ def test_blur_equals_scipys(edges):
         (Augmentation(symmetries="flips"), (2, 2, 2), 8),
         (Augmentation(symmetries="all"), (2, 2, 2), 48),
         (Augmentation(symmetries="all"), (2, 2), 8),
+        (Augmentation(symmetries="all"), (2, 2, 3), 16),
+        (Augmentation(symmetries="all", proportions=(1, 1, 2)), (2, 2, 2), 16),
     ],
 )
 def test_symmetries_reach_every_pose_and_lose_no_voxel(augmentation, edges, poses):
@@ -73,3 +75,17 @@ def test_a_spot_moves_as_far_as_the_setting_says(augmentation, reach):
     moved = augmentation(image.expand(200, -1, -1, -1), np.random.default_rng(0))
     centres = np.array([ndimage.center_of_mass(sample[0].numpy()) for sample in moved])
     assert np.abs(centres - [49.5, 79.5]).max() == pytest.approx(reach, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("edges", "proportions"), [((30, 90), ()), ((48, 32, 24), ()), ((32, 32, 16), (1, 1, 2)), ((24,) * 3, (1, 2, 3))]
+)
+def test_a_rotation_is_rigid_in_millimetres(edges, proportions):
+    # Each channel holds one coordinate in mm, so the turned sample shows where each voxel came from.
+    steps = np.reshape(proportions or [1] * len(edges), (-1, *[1] * len(edges)))
+    places = (np.indices(edges) - np.reshape(np.subtract(edges, 1) / 2, steps.shape)) * steps
+    samples = torch.tensor(places).float().expand(8, *places.shape)
+    turned = Augmentation(degrees=40, proportions=proportions)(samples, np.random.default_rng(0)).numpy()
+    radii = np.linalg.norm(places, axis=0)
+    assert np.abs(turned - places)[..., radii < 10].max() > 2
+    np.testing.assert_allclose(np.linalg.norm(turned, axis=1)[:, radii < 10] - radii[radii < 10], 0, atol=1e-3)

@@ -16,3 +16,9 @@ def test_the_encoder_equals_timms_with_its_own_preprocessing(local_weights, pick
     torch.testing.assert_close(
         TimmEncoder("test_resnet", file).eval()(as_input(images)), expected, atol=1e-4, rtol=1e-4
     )
+
+
+def test_two_channels_start_from_the_pretrained_weights_of_one(local_weights):
+    images = torch.rand(2, 3, 40, 56)
+    one, two = (TimmEncoder("test_resnet", local_weights[1], channels).eval() for channels in (3, 6))
+    torch.testing.assert_close(two(images.repeat(1, 2, 1, 1)), one(images), atol=1e-4, rtol=1e-4)

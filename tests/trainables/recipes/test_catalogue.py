@@ -57,7 +57,7 @@ print([name for name in ("timm", "torch._dynamo") if name in sys.modules], fit.t
         ("contrastive", {}, (3, 64, 64), "takes volumes"),
         ("curriculum", {}, (1, 32, 32, 32), "takes images"),
         ("curriculum", {}, (3, 96, 96), "256.*96"),
-        ("contrastive", {"symmetries": "all"}, (1, 8, 8, 9), "swaps axes"),
+        ("contrastive", {"symmetries": "all"}, (1, 8, 10, 9), "swaps axes"),
         ("contrastive", {"los": "ce"}, (1, 8, 8, 8), "no setting los"),
         ("contrastive", {"class_weights": True}, (1, 8, 8, 8), "balanced batches already"),
         ("curriculum", {"balanced_batches": True}, (3, 512, 512), "one of them"),
