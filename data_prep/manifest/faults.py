@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from data_prep.manifest.marks import mark_roles
-from data_prep.manifest.naming import label_key, patients_spelt_alike, tidy
+from data_prep.manifest.naming import label_key, mangled_ids, patients_spelt_alike, tidy
 from data_prep.manifest.roles import file_roles
 from data_prep.manifest.rows import Row, grouped
 from data_prep.readers.formats import KNOWN_SUFFIXES
@@ -66,6 +66,8 @@ def faults_between_rows(rows: list[Row], kind: Kind, settings: DataSettings) -> 
         if sample and len(set(map(place, group))) > 1:
             yield f"{numbers(group)}: different samples share the id {sample!r}; give each its own in a sample column"
     by_patient = grouped(rows, lambda row: row.cells.get("patient", ""))
+    for patient, fault in mangled_ids(by_patient).items():
+        yield f"{numbers(by_patient[patient])}: {fault}"
     for alike in patients_spelt_alike(by_patient):
         group = [row for patient in alike for row in by_patient[patient]]
         yield f"{numbers(group)}: the patients {alike} may be one person; spell them alike, or rename one"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data_prep.errors import InputError
 from data_prep.manifest.headers import header_key
+from data_prep.manifest.locating import locate
 from data_prep.settings import CropOn, Kind
 
 BOX_ROLES = ("x_min", "y_min", "x_max", "y_max")
@@ -30,11 +31,6 @@ class Mark:
     mask: Path | None
     box: tuple[float, ...]  # empty where not given
     point: tuple[float, ...]
-
-
-def locate(written: str, folder: Path) -> Path:
-    """The file that a manifest's cell names. Links are not followed, since ids come from names."""
-    return Path(os.path.normpath(folder / os.path.expanduser(written.replace("\\", "/"))))  # noqa: PTH111
 
 
 def mark_roles(columns: Collection[str], kind: Kind) -> list[str]:

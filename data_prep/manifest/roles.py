@@ -55,4 +55,6 @@ def with_role_names(table: pd.DataFrame, settings: DataSettings, *, for_predicti
 
     for header in table.columns.difference(list(headers.values()), sort=False):
         headers[f"{header} (unused)" if header in ROLES else header] = header
+    if header_key(own := headers.get("fold", "fold")) not in ROLES:
+        headers[own] = own  # a hospital that makes the folds is still a fact about each case
     return pd.DataFrame({name: table[header] for name, header in headers.items()})

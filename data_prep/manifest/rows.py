@@ -9,7 +9,8 @@ from typing import TypeVar
 import pandas as pd
 
 from data_prep.manifest.ids import scan_ids
-from data_prep.manifest.marks import CROP_ROLES, Mark, locate
+from data_prep.manifest.locating import locate
+from data_prep.manifest.marks import CROP_ROLES, Mark
 from data_prep.manifest.naming import label_key, tidy
 from data_prep.manifest.roles import file_roles
 from data_prep.settings import DataSettings

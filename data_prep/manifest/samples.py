@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -27,6 +27,15 @@ class Manifest:
     positive: str | None
     kind: Kind
     sources: list[Source]  # one for each row of `samples`
+    excluded: dict[str, str] = field(default_factory=dict)  # each sample that `exclude` leaves out, with its patient
+
+    @property
+    def exclusions(self) -> dict[str, int]:
+        """How many samples are left out, and how many patients wholly."""
+        if not self.excluded:
+            return {}
+        gone = set(self.excluded.values()) - set(self.samples.get("patient", ()))
+        return {"samples": len(self.excluded), "patients": len(gone)}
 
 
 def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Manifest:
@@ -38,7 +47,7 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
         unused = [role for role in ("label", "patient") if role in table and not table[role].any()]
         marks = set(mark_roles(table.columns, settings.kind or "volume")) - set(CROP_ROLES.get(settings.crop or "", ()))
         table = table.drop(columns=[*unused, *marks, "fold"], errors="ignore")
-    rows, faults = without_excluded(named_rows(table, settings), settings)
+    rows, faults = without_excluded(listed := named_rows(table, settings), settings)
     if not rows:
         raise InputError(f"{settings.manifest} has no samples{' left after `exclude`' * bool(settings.exclude)}.")
 
@@ -68,14 +77,21 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
     groups = [group for _, group in sorted(grouped(rows, lambda row: row.cells["sample"]).items())]
     of_sources = [*file_roles(settings), *mark_roles(table.columns, kind)]
     samples = pd.DataFrame([_merged_cells(group, spellings, of_sources) for group in groups], dtype=str)
+
+    def own_patient(row: Row) -> str:
+        return row.cells["sample"] if "sample" in table else row.scan
+
     if "patient" not in samples and not for_prediction:
         # The regions of one head are one patient even so.
         first_samples = {group[0].file: group[0] for group in reversed(groups)}
         firsts = [first_samples[group[0].file] for group in groups]
-        samples["patient"] = [row.cells["sample"] if "sample" in table else row.scan for row in firsts]
+        samples["patient"] = list(map(own_patient, firsts))
     leading = [role for role in ("sample", "patient", "label", "region", "fold") if role in samples]
     samples = samples[[*leading, *samples.columns.difference(leading, sort=False)]]
-    return Manifest(samples, classes, positive, kind, [_source(group, settings) for group in groups])
+    kept = set(samples["sample"])
+    gone = [row for row in listed if row.cells["sample"] not in kept]
+    excluded = {row.cells["sample"]: row.cells.get("patient") or own_patient(row) for row in gone}
+    return Manifest(samples, classes, positive, kind, [_source(group, settings) for group in groups], excluded)
 
 
 def _merged_cells(group: list[Row], spellings: dict[str, str], left_out: list[str]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Tables as people save them."""
 
 import csv
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,13 @@ import pandas as pd
 
 from data_prep.errors import InputError, listing
 from data_prep.files import whole_file
-
-MOST_BYTES = 500 * 2**20
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+from data_prep.manifest.cells import WORKBOOK_SUFFIXES, read_cells
+from data_prep.manifest.naming import legible
 
 
 def read_table(path: Path) -> pd.DataFrame:
     """A CSV, TSV or xlsx file (its first sheet) as trimmed text, indexed by the row numbers a spreadsheet shows."""
-    untrimmed = dict(enumerate(_read_cells(path), start=1))
+    untrimmed = dict(enumerate(read_cells(path), start=1))
     rows = {number: cells for number, row in untrimmed.items() if (cells := _trimmed(row))}
     if not rows:
         raise InputError(f"{path} is empty. It needs a header row and a row for each sample.")
@@ -41,7 +39,7 @@ def read_table(path: Path) -> pd.DataFrame:
         faults += [
             f"row {number}: a quotation mark is not closed, so the rows below became part of one cell; remove it"
             for number, cells in untrimmed.items()
-            if any(_holds_rows(str(cell), max(column, len(header) // 2)) for column, cell in enumerate(cells))
+            if any(_holds_rows(cell, max(column, len(header) // 2)) for column, cell in enumerate(cells))
         ]
     if faults:
         raise InputError(f"{path} is not a regular table (its header is row {header_row}):\n{listing(faults)}")
@@ -55,31 +53,9 @@ def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
     with whole_file(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows(rows)
-
-
-def _read_cells(path: Path) -> list[list[object]]:
-    from frictionless import Detector, Dialect
-    from frictionless.resources import TableResource
-
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Give the path of a CSV, TSV or xlsx table.")
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: {path.suffix} files are not read. Save it as xlsx or CSV.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is larger than the limit for a table, {MOST_BYTES >> 20} MiB.")
-    try:
-        # Bytes, so that frictionless never takes a file's name for a URL, a pattern or an archive.
-        resource = TableResource(
-            data=path.read_bytes(),
-            format="xlsx" if path.suffix.lower() in WORKBOOK_SUFFIXES else "csv",
-            dialect=Dialect(header=False),
-            detector=Detector(buffer_size=10**7, field_type="string"),
+        writer.writerows(
+            {key: legible(cell) if isinstance(cell, str) else cell for key, cell in row.items()} for row in rows
         )
-        with warnings.catch_warnings(action="ignore"):
-            return resource.read_cells()
-    except Exception as error:  # the parsers raise many types, and each means an unreadable file
-        raise InputError(f"{path} cannot be read as a table ({error}). Save it as xlsx or UTF-8 CSV.") from error
 
 
 def _holds_rows(cell: str, separators: int) -> bool:
@@ -87,8 +63,8 @@ def _holds_rows(cell: str, separators: int) -> bool:
     return any(line.count(mark) >= separators for line in cell.splitlines()[1:] for mark in ",;\t|")
 
 
-def _trimmed(cells: list[object]) -> list[str]:
-    texts = ["" if cell is None else str(cell).strip() for cell in cells]
+def _trimmed(cells: list[str]) -> list[str]:
+    texts = [cell.strip() for cell in cells]
     while texts and not texts[-1]:
         texts.pop()
     return texts

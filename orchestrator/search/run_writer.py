@@ -78,6 +78,7 @@ class RunWriter:
             own_folds="fold" in cohort.samples,
             data_hash=self._data_hash,
             audit=plan.audit.findings,
+            exclusions=plan.manifest.exclusions,
             precision=schedule.maker.precision if schedule else None,
             found_precision=self._provenance.found_precision,
             device=self._provenance.device,

@@ -36,7 +36,7 @@ class StudyPlan:
         if study.report.readers:
             from orchestrator.evaluation.inputs.readers_file import read_answers
 
-            read_answers(study.report.readers, manifest.samples, manifest.classes)
+            read_answers(study.report.readers, manifest.samples, manifest.classes, manifest.excluded)
         folds = plan_folds(manifest.samples, study)
         return cls(study, manifest, folds, plan_searches(study, folds))
 

@@ -1,7 +1,8 @@
 """The table of human readers' answers: a row for each reader and sample."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -12,14 +13,20 @@ ROLES = {"sample": (), "reader": (), "answer": ("predicted",), "group": ("senior
 MOST_READERS = 100
 
 
-def read_answers(path: Path, samples: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
-    """Columns: sample, reader, group (may be empty text) and answer (a class number)."""
+def read_answers(
+    path: Path, samples: pd.DataFrame, classes: Sequence[str], excluded: Collection[str] | Literal["unknown"] = ()
+) -> pd.DataFrame:
+    """Columns: sample, reader, group (may be empty text) and answer (a class number).
+
+    Answers about `excluded` samples are dropped. For a table that has been checked before, that may be any `unknown`.
+    """
     table = read_with_roles(path, ROLES, needed=["sample", "reader", "answer"])
+    ids, written = {tidy(sample): sample for sample in samples["sample"]}, table["sample"].map(tidy)
+    table = table[written.isin(list(ids)) if excluded == "unknown" else ~written.isin(list(excluded))]
     faults = empty_cells(table, list(ROLES))
     table = table.reindex(columns=list(ROLES), fill_value="")
     for column in ("reader", "group"):
         table[column] = table[column].map(label_key).map(usual_spellings(table[column]))
-    ids = {tidy(sample): sample for sample in samples["sample"]}
     found = table["sample"].map(tidy).map(ids)
     answers = table["answer"].map(label_key).map({label_key(name): c for c, name in enumerate(classes)})
     faults += [

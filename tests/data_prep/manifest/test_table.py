@@ -65,18 +65,40 @@ def test_a_broken_table_is_refused_with_its_cause(tmp_path, name, content, cause
         read_table(tmp_path / name)
 
 
-# No semicolon: beside a quote it is taken for the delimiter, and the table is refused for want of its columns.
-CELL = st.text("ab1 ,\"'=\\#é", min_size=1, max_size=6).map(str.strip).filter(bool)
+CELL = st.text("ab1 ,;|\"'=\\#é", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(rows=st.lists(st.lists(CELL, min_size=3, max_size=3), min_size=1, max_size=5))
-def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows):
+@given(rows=st.lists(st.lists(CELL, min_size=3, max_size=3), min_size=1, max_size=5), mark=st.sampled_from(",;\t"))
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, mark):
     path = tmp_path_factory.getbasetemp() / "property.csv"
-    path.write_bytes(as_text([HEADER, *rows]).encode("utf-8-sig"))
+    path.write_bytes(as_text([HEADER, *rows], delimiter=mark).encode("utf-8-sig"))
     assert read_table(path).to_numpy().tolist() == rows
 
 
 def test_a_note_may_have_several_lines_and_a_comma(tmp_path):
     (tmp_path / "t.csv").write_text('a,b,note\n1,2,"seen twice\nleft, then right"\n4,5,\n')
     assert read_table(tmp_path / "t.csv")["note"].tolist() == ["seen twice\nleft, then right", ""]
+
+
+@pytest.mark.parametrize("title", ["", "Sinuses, 2020;;\n"])
+def test_semicolons_separate_though_every_row_has_as_many_commas(tmp_path, title):
+    (tmp_path / "t.csv").write_text(f"{title}path;label;size, mm\na.nii;x;3,5\nb.nii;y;12,25\n")
+    table = read_table(tmp_path / "t.csv")
+    assert table.to_dict("list") == {"path": ["a.nii", "b.nii"], "label": ["x", "y"], "size, mm": ["3,5", "12,25"]}
+
+
+def test_a_single_column_keeps_its_marks(tmp_path):
+    (tmp_path / "t.csv").write_text("path\na;1.png\nb.png\nc.png\n")
+    assert read_table(tmp_path / "t.csv")["path"].tolist() == ["a;1.png", "b.png", "c.png"]
+
+
+def test_a_workbooks_ids_are_read_as_shown_and_its_measurements_in_full(tmp_path):
+    cells = [(7, "000"), (7, "General"), (1234, "000"), (12, '"P"\\-000'), (0.125, "0.0"), (8, "0.00"), (10**17, "0")]
+    book = openpyxl.Workbook()
+    book.active.append(["id"])
+    for row, (value, form) in enumerate(cells, start=2):
+        book.active.cell(row, 1, value).number_format = form
+    book.save(tmp_path / "t.xlsx")
+    shown = ["007", "007", "1234", "P-012", "0.125", "8", "1.00000000000000E+17"]
+    assert read_table(tmp_path / "t.xlsx")["id"].tolist() == shown

@@ -31,3 +31,14 @@ def test_a_bad_readers_file_is_refused(tmp_path, table, message):
     table.to_csv(tmp_path / "readers.csv", index=False)
     with pytest.raises(InputError, match=message):
         read_answers(tmp_path / "readers.csv", CLEAN, TWO)
+
+
+def test_answers_about_excluded_samples_are_dropped_and_strangers_still_refused(tmp_path):
+    ANSWERS.to_csv(file := tmp_path / "readers.csv", index=False)
+    gone = ANSWERS["sample"].iloc[0]
+    kept, whole = CLEAN[CLEAN["sample"] != gone], read_answers(file, CLEAN, TWO)
+    for excluded in ({gone}, "unknown"):
+        expected = whole[whole["sample"] != gone].reset_index(drop=True)
+        pd.testing.assert_frame_equal(read_answers(file, kept, TWO, excluded), expected)
+    with pytest.raises(InputError, match="is not a sample"):
+        read_answers(file, kept, TWO, {"another"})
