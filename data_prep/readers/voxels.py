@@ -27,24 +27,24 @@ def gather(
     needed = math.prod(shape) * likely_type.itemsize + math.prod(shape[:2]) * PLANE_BYTES_A_VOXEL
     reserve(needed)
     voxels = np.zeros(shape, likely_type, order="F")
-    lowest, with_holes = np.inf, []
     for index, plane in planes:
         if voxels.dtype != FLOAT and not _holds(voxels.dtype, plane):
             reserve(needed + voxels.size * FLOAT.itemsize)
             voxels = voxels.astype(FLOAT)
         with np.errstate(over="ignore"):
             voxels[..., index] = plane
-        numbers = voxels[..., index]
-        if voxels.dtype == FLOAT and not (finite := np.isfinite(numbers)).all():
-            with_holes.append(index)
-            numbers = numbers[finite]
-        if numbers.size:
-            lowest = min(lowest, numbers.min())
-    if lowest == np.inf:
-        raise InputError("none of its voxels is a number")
-    for index in with_holes:
-        np.nan_to_num(voxels[..., index], copy=False, nan=lowest, posinf=lowest, neginf=lowest)
+    if voxels.dtype == FLOAT:
+        _fill_holes(voxels)
     return voxels
+
+
+def _fill_holes(voxels: np.ndarray) -> None:
+    if with_holes := [plane for plane in voxels.T if not np.isfinite(plane).all()]:
+        lowest = min(plane.min(where=np.isfinite(plane), initial=np.inf) for plane in voxels.T)
+        if lowest == np.inf:
+            raise InputError("none of its voxels is a number")
+        for plane in with_holes:
+            plane[~np.isfinite(plane)] = lowest
 
 
 def _holds(whole_type: np.dtype, plane: np.ndarray) -> bool:

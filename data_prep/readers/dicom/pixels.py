@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.readers.dicom.files import frame_count
+from data_prep.readers.dicom.files import PIXEL_KEYWORDS, frame_count
 from data_prep.readers.dicom.frames import Frame
 
 if TYPE_CHECKING:
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 def stored_frames(file: Path, dataset: "Dataset") -> Iterator[np.ndarray]:
-    """Colours come as RGB."""
-    from pydicom import dcmread, uid
+    """Colours come as RGB. The dataset is left without its pixels."""
+    from pydicom import uid
     from pydicom.pixels import iter_pixels
 
     # The oldest files do not name their encoding, and pydicom has worked it out.
@@ -31,18 +31,18 @@ def stored_frames(file: Path, dataset: "Dataset") -> Iterator[np.ndarray]:
             raise InputError(f"{file.name} is compressed as {syntax.name!r}, which is not read; export it uncompressed")
         options["decoding_plugin"] = PLUGIN
     count, found = frame_count(dataset), 0
-    source: Path | Dataset = file  # from which pydicom reads a frame at a time
-    if count == 1 or syntax.is_deflated:
-        source = dcmread(file, force=True)
-        source.file_meta.TransferSyntaxUID = syntax
+    dataset.file_meta.TransferSyntaxUID = syntax
     try:
-        for values in iter_pixels(source, **options):
+        # From a path pydicom reads a frame at a time, but it parses the header again, and cannot inflate.
+        for values in iter_pixels(dataset if count == 1 or syntax.is_deflated else file, **options):
             found += 1
             if found <= count:
                 yield values
     except (ValueError, RuntimeError, EOFError) as error:
         cause = str(error).strip().splitlines()[-1].strip().removeprefix("nestfold: ")
         raise InputError(f"the pixels of {file.name} cannot be read, and may be truncated ({cause})") from error
+    for keyword in filter(dataset.__contains__, PIXEL_KEYWORDS):
+        dataset.add_new(keyword, "OB", None)
     if found != count:
         raise InputError(f"{file.name} claims {count} frames, but holds {found}; it may be truncated")
 
@@ -51,7 +51,11 @@ def real_values(stored: np.ndarray, frame: Frame) -> np.ndarray:
     if frame.dataset.get("ModalityLUTSequence"):
         return np.interp(stored, *lookup_table(frame.dataset.ModalityLUTSequence[0], frame.dataset))
     slope, intercept = frame.scaling
-    return stored if (slope, intercept) == (1, 0) else stored * np.float64(slope) + intercept
+    if (slope, intercept) == (1, 0):
+        return stored
+    values = stored * np.float64(slope)
+    values += intercept
+    return values
 
 
 def lookup_table(item: "Dataset", dataset: "Dataset") -> tuple[np.ndarray, np.ndarray]:

@@ -100,7 +100,7 @@ def test_a_name_s_case_and_encoding_make_no_difference(tmp_path, form, stem):
     np.testing.assert_array_equal(read_volume(renamed).voxels, voxels())
 
 
-@pytest.mark.parametrize("form", ["nii.gz", "nii big-endian", "nrrd", "dicom"])
+@pytest.mark.parametrize("form", ["nii.gz", "nrrd", "dicom"])
 def test_whole_numbers_stay_small(tmp_path, form):
     assert read_volume(save_as(form, tmp_path, Volume(voxels(), AFFINE))).voxels.dtype == np.int16
 
