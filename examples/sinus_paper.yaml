@@ -12,6 +12,8 @@ data:
   manifest: cohort.csv
   positive: anomaly
   size: 32
+  stretch: true
+  intensity: minmax
   intensity: minmax
   template: template.nii.gz
   regions:  # RAS mm, model-labelled on pydeface's mean head: redraw them for another template
