@@ -5,6 +5,8 @@ data:
   one_row_per_patient: true
   positive: aneurysm
   size: 28
+  stretch: true
+  intensity: minmax
 folds: {outer: 5, repeats: 3}
 seed: 0
 label_fractions: [0.6, 0.8, 1.0]
