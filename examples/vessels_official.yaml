@@ -5,6 +5,8 @@ data:
   one_row_per_patient: true
   positive: aneurysm
   size: 28
+  stretch: true
+  intensity: minmax
 folds: {split: "6:2:2"}
 seed: 0
 search: {candidates: 4}
