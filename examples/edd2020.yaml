@@ -6,6 +6,7 @@ data:
   one_row_per_patient: true
   exclude: [EDD2020_AJ0020]  # the same pixels as EDD2020_AJ0019
   size: 224
+  stretch: true
 folds: {outer: 3, inner: shared}
 seed: 0
 baseline: whole_images
