@@ -18,6 +18,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
+from benchmarks.large_ct import large_ct
 from data_prep.cohort.prepare import prepare
 from data_prep.manifest.samples import read_manifest
 from data_prep.manifest.source import Source
@@ -190,6 +191,7 @@ def main() -> None:
     template_file, template = read_template(folder)
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     with threadpool_limits(1), tempfile.TemporaryDirectory() as scratch:
+        large_ct(Path(scratch))
         race(template_file, template, Path(scratch), arguments.rounds)
         accuracy(template, Path(scratch), arguments.poses)
         scaling(Path(scratch), (200, 2000))
