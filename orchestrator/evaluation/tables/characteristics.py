@@ -28,7 +28,8 @@ PATH_OR_DATE = r"[\\@]|^[/~]|/.*/|\w{3}/\w{3}|\.[a-z]\w{1,3}$|\d+[-/.]\d+[-/.]\d
 
 def characteristic_tables(scored: Scored) -> Tables:
     results, run = scored.results, scored.run
-    samples = results.samples.reset_index()
+    held_out = results.cases.rows.drop_duplicates("sample").set_index("sample")[["patient", "label"]]
+    samples = results.samples.combine_first(held_out).reset_index(drop=True)  # a single split also has others
     parts = [(EVERYONE, samples), *((name, samples[samples["label"] == name]) for name in results.cases.classes)]
     rows: list[dict[str, Any]] = [
         {"column": "", "value": "included", "class": name, "patients": own["patient"].nunique(), "samples": len(own)}

@@ -32,8 +32,9 @@ def subgroup_differences(results: Results, values: pd.DataFrame) -> Table:
     keys = ["column", "group", "reference", "method"]
     shown = show(chosen, keys, lambda row: {heading(row["metric"]): difference_cell(row)})
     caption = (
-        "Each group minus its reference, the largest group of its column, with the 95% interval. Exploratory: the intervals are conditional "
-        f"on the fitted models, and not adjusted for their number.{_rules(chosen)}{at_fraction(results)}"
+        "Each group minus its reference, the largest group of its column, with the 95% interval. Exploratory: the "
+        "intervals are conditional on the fitted models, and not adjusted for their number."
+        f"{_rules(chosen)}{at_fraction(results)}"
     )
     tested = chosen.dropna(subset="ci_low")
     apart = int(((tested["ci_low"] > 0) | (tested["ci_high"] < 0)).sum())

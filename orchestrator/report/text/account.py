@@ -81,7 +81,11 @@ def scored_account(results: Results, file_hash: str | None) -> Account:
 
 def _analysis(results: Results) -> list[str]:
     clinical = f"{calibration_text(results)} {utility_text(results)} {subgroups_text(results)}"
-    return [statistics_text(results), clinical.strip()]
+    curves = (
+        " One rising inverse power law was fitted to each method's scores at the shares of labels, with a 95% band "
+        "from resampling the test patients and from the spread between fits."
+    )
+    return [statistics_text(results) + curves * (len(results.fractions) > 1), clinical.strip()]
 
 
 def _software(versions: Mapping[str, str]) -> str:

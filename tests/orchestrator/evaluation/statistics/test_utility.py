@@ -23,7 +23,7 @@ def test_a_difference_of_proportions_has_newcombes_interval(counts):
 
 
 def test_predictive_values_agree_with_mercaldos_formulas():
-    """Stat Med 26:2170, with its example of ApoE.e4 and Alzheimer's disease."""
+    """Their logit intervals, which hold in large samples."""
     hit, rejection, prevalence = 240 / 418, 288 / 375, 0.03
     found = predictive_values(wilson(240, 418), wilson(288, 375), prevalence)
     ppv = hit * prevalence / (hit * prevalence + (1 - rejection) * (1 - prevalence))
