@@ -23,8 +23,8 @@ from data_prep.phantoms.head import AIR, BONE, FAT, MUSCLE, blob
 from data_prep.readers.reading import read_volume
 from data_prep.readers.volume import Volume
 from data_prep.registration.alignment import moved
+from data_prep.registration.faults import crop_fault
 from data_prep.registration.pyramid import shrunk
-from data_prep.registration.qc import crop_fault
 from data_prep.registration.rigid import Registrar
 from data_prep.registration.template import Template
 from data_prep.sampling.crops import region_crop

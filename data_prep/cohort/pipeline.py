@@ -11,8 +11,8 @@ from data_prep.memory_budget import MemoryBudget, explaining_shortage
 from data_prep.readers.nifti import write_nifti
 from data_prep.readers.reading import read_volume
 from data_prep.readers.volume import Volume
+from data_prep.registration.faults import crop_fault
 from data_prep.registration.heads import head_sampler
-from data_prep.registration.qc import crop_fault
 from data_prep.registration.template import Template, make_template
 from data_prep.sampling.images import sample_image
 from data_prep.sampling.resampling import working_bytes

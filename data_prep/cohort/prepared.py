@@ -37,6 +37,7 @@ class Cohort:
     template_hash: str | None = None  # comparable with scan_hashes
     key: str = ""  # changes with anything that this folder was made from
     affines: list[list[list[float]]] = field(default_factory=list)  # of volumes: from indices to the scan's RAS mm
+    uncertain_sides: list[int] = field(default_factory=list)  # the rows whose headers do not tell left from right
 
     @classmethod
     def open(cls, folder: Path) -> "Cohort":

@@ -22,12 +22,13 @@ from data_prep.cohort.scans import Progress, Scans
 from data_prep.errors import InputError, exclusion, listing
 from data_prep.manifest.source import Source
 from data_prep.owned_folder import OwnedFolder
-from data_prep.registration.qc import CheckedSample, write_qc_page
+from data_prep.qc.page import write_qc_page
+from data_prep.qc.ranking import CheckedSample
 from data_prep.sampling.samples import SampleFacts
 
 
 def fill_folder(files: OwnedFolder, scans: Scans, progress: Progress | None) -> None:
-    """The QC page is written even where samples fail, as it shows why."""
+    """With a template, the QC page is written even where samples fail, as it shows why."""
     manifest = scans.manifest
     pipeline = Pipeline(manifest.kind, scans.settings)
     sampled = scans.sample(pipeline.sampler, pipeline.working_space, progress)
@@ -35,17 +36,21 @@ def fill_folder(files: OwnedFolder, scans: Scans, progress: Progress | None) -> 
     def pixels_of(source: Source) -> np.ndarray:
         return scans.cache.pixels(scans.keys[source.scan])[pipeline.place_of(source)]
 
+    def lesion_of(source: Source) -> np.ndarray:
+        packed = scans.cache.packed_lesion_mask(scans.keys[source.scan])
+        return np.unpackbits(packed, axis=-1, count=pipeline.preprocessing.shape[-1]).astype(bool)
+
     def checked(sample: str, source: Source) -> CheckedSample:
         facts = sampled[source.scan][pipeline.place_of(source)] if source.scan in sampled else None
         fault = pipeline.fault_of(facts) if facts else scans.faults[source.scan]
-        return CheckedSample(sample, facts, fault, partial(pixels_of, source))
+        mirrored = source.region is not None and scans.settings.regions[source.region].mirror
+        return CheckedSample(sample, facts, fault, partial(pixels_of, source), partial(lesion_of, source), mirrored)
 
     samples = list(map(checked, manifest.samples["sample"], manifest.sources))
     failed = any(sample.fault for sample in samples)
     if pipeline.template or not failed:
         with _replacing(files) as staging:
-            if pipeline.template:
-                write_qc_page(staging / QC_FILE, pipeline.template, pipeline.preprocessing.size, samples)
+            write_qc_page(staging / QC_FILE, samples, pipeline.preprocessing, pipeline.template)
             if not failed:
                 _write_stack(staging / PIXELS_FILE, (sample.pixels() for sample in samples), len(samples))
                 _write_beside_pixels(staging, scans, pipeline, [sample.facts for sample in samples if sample.facts])
@@ -75,6 +80,7 @@ def _write_beside_pixels(folder: Path, scans: Scans, pipeline: Pipeline, facts: 
         template_hash=pipeline.template.volume.content_hash() if pipeline.template else None,
         key=scans.cohort_key,
         affines=[sample.affine for sample in facts if sample.affine],
+        uncertain_sides=[row for row, sample in enumerate(facts) if not sample.sides_known],
     ).write_index()
 
 

@@ -44,7 +44,7 @@ def rows_from_folders(folder: Path, base: Path, patient_pattern: str | None) -> 
         raise InputError(f"{folder} needs a folder of scans for each of at least two classes, but has {list(classes)}.")
     if len(classes) >= FEW and statistics.median(classes.values()) < FEW:
         raise InputError(
-            f"The {len(classes)} folders in {folder} hold so few scans each that they seem to be patients, not classes. "
+            f"The {len(classes)} folders in {folder} hold so few scans that they seem to be patients, not classes. "
             "Write a manifest with the columns path, patient and label, and give that to init."
         )
     if unmatched:
@@ -54,7 +54,7 @@ def rows_from_folders(folder: Path, base: Path, patient_pattern: str | None) -> 
 
 def written_from(base: Path, file: Path) -> str:
     """As a file in the folder `base` names it."""
-    return Path(os.path.relpath(file.absolute(), base.absolute())).as_posix()
+    return Path(os.path.relpath(file.parent.resolve() / file.name, base.resolve())).as_posix()
 
 
 def scans_in(folder: Path) -> Iterator[Path]:

@@ -3,13 +3,16 @@
 import numpy as np
 
 FENCE = 3  # interquartile ranges: Tukey's "far out"
+FEWEST = 4
 
 
 def is_unusual(values: np.ndarray, least: float) -> np.ndarray:
     """In each column: far out, and more than `least` from the median, which matters where nearly all are equal."""
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0, method="lower")
+    if len(values) < FEWEST:
+        return np.zeros(values.shape, bool)
+    low, high = np.quantile(values, 0.25, axis=0, method="higher"), np.quantile(values, 0.75, axis=0, method="lower")
     reach = FENCE * (high - low)
-    return ((values < low - reach) | (values > high + reach)) & (np.abs(values - median) > least)
+    return ((values < low - reach) | (values > high + reach)) & (np.abs(values - np.median(values, axis=0)) > least)
 
 
 def has_unusual_lengths(lengths: np.ndarray) -> np.ndarray:

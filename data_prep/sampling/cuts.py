@@ -25,7 +25,7 @@ class Cuts:
     def __init__(self, preprocessing: Preprocessing, grids: list[Grid], first: Volume) -> None:
         self._preprocessing, self._grids = preprocessing, grids
         self._scan_hash, self._thumbnail = first.content_hash(), volume_thumbnail(first.voxels)
-        self._spacing = first.spacing.tolist()
+        self._spacing, self._sides_known = first.spacing.tolist(), not first.uncertain_sides
         self._channels: list[np.ndarray] = []
         self._looks: list[Look | None] = []
         self._scanned = self._add(first)
@@ -43,6 +43,7 @@ class Cuts:
                 affine=grid.affine.tolist(),
                 source_spacing=self._spacing,
                 looks=self._looks,
+                sides_known=self._sides_known,
             )
             for sample, grid, quality in zip_longest(pixels, self._grids, qualities)
         ]

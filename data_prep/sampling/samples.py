@@ -37,6 +37,7 @@ class SampleFacts:
     source_spacing: list[float] | None = None  # mm, of the first channel's file
     looks: list[Look | None] = field(default_factory=list)  # of each channel of a volume whose intensity rule is `auto`
     unit: Unit | None = None  # in which an image took `spacing`
+    sides_known: bool = True  # false where a volume's header leaves left and right uncertain
 
     @classmethod
     def of(cls, pixels: np.ndarray, scan_hash: str) -> "SampleFacts":

@@ -23,7 +23,7 @@ def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[obj
     if len(ct) > FEW * len(values):
         for row in other:
             measures.note(row, "its values do not look like Hounsfield units, as the others' do")
-        low, high = _range_of([values[row] for row in values.keys() - other])
+        low, high = _range_of([values[row] for row in values.keys() - other], 0.5)  # not up to the odd rib
         low, high = max(LOWEST_HU, ROUND_HU * math.floor(low / ROUND_HU)), ROUND_HU * math.ceil(high / ROUND_HU)
         window = [low, max(high, low + ROUND_HU)]
         return {"window": window}, f"CT: one window in HU for all, which holds most values of {seen}"
@@ -37,13 +37,13 @@ def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[obj
 
 
 def _for_pictures(values: list[Values], seen: str) -> tuple[object, str]:
-    low, high = (float(f"{limit:.3g}") for limit in _range_of(values))
+    low, high = (float(f"{limit:.3g}") for limit in _range_of(values, 1 - FEW))
     if any(own.has_own_window for own in values) or low >= high:
         return "auto", "as a viewer shows them"
     return {"window": [low, high]}, f"more than 8 bits: one window for all, which holds most values of {seen}"
 
 
-def _range_of(values: list[Values]) -> tuple[float, float]:
-    """Most files' limits lie within it, whatever metal or a caption does to a few."""
+def _range_of(values: list[Values], upper: float) -> tuple[float, float]:
+    """Up to this quantile of the files' upper limits, so that metal or a caption in a few does not widen it."""
     lows, highs = np.transpose([own.limits for own in values])
-    return float(np.quantile(lows, FEW)), float(np.quantile(highs, 1 - FEW))
+    return float(np.quantile(lows, FEW)), float(np.quantile(highs, upper))

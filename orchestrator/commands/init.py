@@ -50,10 +50,11 @@ def start_study(
         files.claim([out.name])
         table = read_table(manifest)
 
-    columns = FileColumns.of(table, manifest.parent)
+    folder = manifest.resolve().parent
+    columns = FileColumns.of(table, folder)
     if channels:
         columns = replace(columns, scans=[_header(table, name, "--channels") for name in channels], unused=[])
-    proposal = propose(table, columns, manifest.parent)
+    proposal = propose(table, columns, folder)
     roles = {header_key(header): header for header in table.columns}
     roles |= {"label": _header(table, label, "--label")} if label else {}
     about_table, to_do = _about_columns(roles, columns)

@@ -213,6 +213,6 @@ def _draw_gradcam(
     if maps is None:
         observer.tell("This network has no layer with spatial extent, so there is no Grad-CAM.")
         return
-    for name, pixels, coarse in zip(names, cohort.pixels, maps, strict=True):
+    for row, (name, coarse) in enumerate(zip(names, maps, strict=True)):
         with files.file(name) as file:
-            overlay_image(pixels, coarse).save(file)
+            overlay_image(cohort, row, coarse).save(file)

@@ -5,7 +5,7 @@ import json
 from data_prep.survey.proposal import Proposal, Setting
 
 MOST_OUTLIERS = 10
-COMMENT_COLUMN = 34
+COMMENT_COLUMN = 36
 RESERVED = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")  # to some reader of YAML
 VOLUME_METHODS = """\
   cross_entropy: &shared       # any setting is a value or a range: choice, log, uniform, int
@@ -45,7 +45,7 @@ WHOLE_HEADS = """\
 
 
 def draft(about_table: list[Setting], proposal: Proposal, outer: int | None) -> str:
-    """`outer` is None where the manifest has its own folds. Outliers are given by row, as file names may name people."""
+    """`outer` is None where the manifest has its own folds. Outliers go by row, as file names may name people."""
     lines = [_comment(f"The cohort: {proposal.summary}.")] if proposal.summary else []
     lines += ["data:", *map(_line, [*about_table, *proposal.settings])]
     for row, oddities in sorted(proposal.outliers.items())[:MOST_OUTLIERS]:

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
+from data_prep.cohort.prepared import Cohort
+from data_prep.qc.pictures import Layout, in_colour, planes_of, sheet, strip
 from orchestrator.evaluation.inputs.heat_maps import HeatMaps, peak
 from orchestrator.evaluation.scored import Scored
 from orchestrator.report.content import Overlay
@@ -20,9 +22,8 @@ def all_overlays(scored: Scored) -> list[Overlay]:
 
 
 def _overlays(heat: HeatMaps) -> Iterator[Overlay]:
-    pixels = heat.cohort.pixels
     for i, case in heat.most_confident(CASES_SHOWN).iterrows():
-        picture = overlay_image(pixels[heat.rows[i]], heat.maps[i], heat.cohort.lesion_mask(heat.rows[i]))
+        picture = overlay_image(heat.cohort, heat.rows[i], heat.maps[i])
         picture.save(file := io.BytesIO(), "JPEG", quality=88)
         facts = case["sample"], case["label"], case["predicted"], case["p"]
         yield Overlay(heat.arm.method, *facts, not heat.maps[i].any(), file.getvalue())
@@ -38,37 +39,27 @@ def upsampled(coarse: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return fine
 
 
-def overlay_image(pixels: np.ndarray, coarse: np.ndarray, lesion: np.ndarray | None = None) -> Image.Image:
-    """A prepared sample beside its overlay. A volume gives three planes through the peak, above their overlays."""
+def overlay_image(cohort: Cohort, row: int, coarse: np.ndarray) -> Image.Image:
+    """Each channel beside its overlay. A volume gives three planes through the peak, above their overlays."""
+    pixels, layout, lesion = cohort.pixels[row], layout_of(cohort, row), cohort.lesion_mask(row)
     heat = upsampled(coarse, pixels.shape[1:]) / max(float(coarse.max()), 1e-30)
-    if pixels.ndim == 3:
-        plain = np.moveaxis(pixels, 0, -1) / 255
-        tinted = _tinted(plain, heat)
-        if lesion is not None:
-            step = max(1, round(1.5 * len(lesion) / TILE))
-            padded = np.pad(lesion, step)
-            inner = np.all([np.roll(padded, shift, axis) for shift in (step, -step) for axis in (0, 1)], axis=0)
-            plain[lesion & ~inner[step:-step, step:-step]] = (0.34, 0.71, 0.91)
-        return _tiled([[plain, tinted]])
     at = peak(coarse, heat.shape) if coarse.any() else tuple(size // 2 for size in heat.shape)
+    lesions = [] if lesion is None else planes_of(lesion, at, layout)
+    rows = []
+    for channel in in_colour(pixels):
+        planes = planes_of(channel, at, layout)
+        plain = strip(planes, layout, TILE, lesions)
+        tinted = strip(list(map(_tinted, planes, planes_of(heat, at, layout))), layout, TILE)
+        rows += [plain, tinted] if heat.ndim == 3 else [plain + tinted]
+    return sheet(rows, [name for name in layout.channels for _ in range(len(rows) // len(layout.channels))])
 
-    def planes(volume: np.ndarray) -> list[np.ndarray]:
-        # Axial, coronal, sagittal, as radiologists view them: anterior or superior up, right or anterior on the left.
-        return [np.take(volume, at[axis], axis).T[::-1, ::-1] for axis in (2, 1, 0)]
 
-    greys = [np.repeat(plane[..., None], 3, -1) for plane in planes((pixels[0].astype(np.float32) + 1) / 2)]
-    return _tiled([greys, [_tinted(grey, plane) for grey, plane in zip(greys, planes(heat), strict=True)]])
+def layout_of(cohort: Cohort, row: int) -> Layout:
+    made = cohort.preprocessing
+    mirrored = bool(made and made.regions and made.regions[cohort.samples["region"].iloc[row]].mirror)
+    return Layout(cohort.spacing(row), made.channels if made else (), mirrored, row not in cohort.uncertain_sides)
 
 
 def _tinted(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     opacity = 0.6 * heat[..., None]
     return picture * (1 - opacity) + colormaps["inferno"](heat)[..., :3] * opacity
-
-
-def _tiled(rows: list[list[np.ndarray]]) -> Image.Image:
-    sheet = Image.new("RGB", (len(rows[0]) * (TILE + 2) - 2, len(rows) * (TILE + 2) - 2), "white")
-    for y, row in enumerate(rows):
-        for x, picture in enumerate(row):
-            tile = Image.fromarray((picture.clip(0, 1) * 255).round().astype(np.uint8))
-            sheet.paste(tile.resize((TILE, TILE), Image.Resampling.BILINEAR), (x * (TILE + 2), y * (TILE + 2)))
-    return sheet

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
+from data_prep.qc.pictures import MARGIN
 from orchestrator.report.figures.overlays import TILE, overlay_image, upsampled
+from tests.data_prep.making import prepared
+from tests.data_prep.qc.reading import bright_spots, heads_with_a_bead_on_the_left, panels
 
 
 def test_upsampling_equals_scipys():
@@ -11,10 +15,20 @@ def test_upsampling_equals_scipys():
     assert upsampled(coarse, (16, 16, 16)) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_volume_is_cut_through_the_peak_and_shown_as_radiologists_view_it():
-    volume, coarse = np.full((1, 16, 16, 16), -1.0), np.zeros((4, 4, 4))
-    volume[0, 12:, :4, 12:], coarse[3, 0, 3] = 1, 1  # right, posterior, superior
-    picture = np.asarray(overlay_image(volume, coarse).convert("L"))[:TILE]
-    planes = [picture[:, i * (TILE + 2) :][:, :TILE] for i in range(3)]
-    corners = [tuple(np.round(np.array(ndimage.center_of_mass(plane)) / TILE)) for plane in planes]
-    assert corners == [(1, 0), (0, 0), (0, 1)]  # (down, across) in the axial, coronal and sagittal planes
+def test_the_patients_left_is_on_the_right_through_the_peak_mirrored_or_not(tmp_path):
+    cohort = heads_with_a_bead_on_the_left(tmp_path)
+    for row in (0, 1):
+        picture = overlay_image(cohort, row, np.maximum(cohort.pixels[row, 0], 0))
+        assert picture.height == 2 * (TILE + 2 * MARGIN) + 2
+        for strip in (0, 1):  # the sample, and its map
+            assert bright_spots(panels(picture, TILE, strip)) == ["right top", "right bottom", "left bottom"]
+
+
+def test_each_channel_of_a_picture_keeps_its_shape_beside_its_map(tmp_path):
+    for name, grey in (("a1", 40), ("b1", 200), ("a2", 50), ("b2", 210)):
+        Image.new("L", (64, 32), grey).save(tmp_path / f"{name}.png")
+    (tmp_path / "cohort.csv").write_text("a,b,patient,label\na1.png,b1.png,1,x\na2.png,b2.png,2,y\n")
+    cohort = prepared(tmp_path, channels=["a", "b"], size=[32, 64], positive="x")
+    picture = overlay_image(cohort, 0, np.zeros((2, 4)))
+    assert picture.size == (2 * TILE + 2, 2 * (TILE // 2 + MARGIN) + 2)
+    assert [picture.getpixel((90, y))[0] for y in (60, picture.height - 40)] == [40, 200]
