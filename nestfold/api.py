@@ -144,6 +144,7 @@ def score(
     subgroups: Sequence[str] = (),
     one_row_per_patient: bool = False,
     prevalence: float | None = None,
+    per_patient: str | None = None,
 ) -> "Report":
     """Tables and a report for a file of predictions made anywhere."""
     from orchestrator.commands.score import score_file
@@ -157,6 +158,7 @@ def score(
         subgroups=subgroups,
         one_row_per_patient=one_row_per_patient,
         prevalence=prevalence,
+        per_patient=per_patient,
     )
 
 

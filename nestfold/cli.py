@@ -172,6 +172,7 @@ def score(
     readers: Readers = None,
     subgroup: Subgroups = None,
     prevalence: Prevalence = None,
+    per_patient: Annotated[str | None, typer.Option(help="A patient's score: their samples' mean, or max.")] = None,
     one_row_per_patient: Annotated[
         bool, typer.Option("--one-row-per-patient", help="Go without a patient column.")
     ] = False,
@@ -187,6 +188,7 @@ def score(
             readers=readers,
             subgroups=subgroup or (),
             prevalence=prevalence,
+            per_patient=per_patient,
             one_row_per_patient=one_row_per_patient,
             positive=positive,
             baseline=baseline,

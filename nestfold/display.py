@@ -90,12 +90,11 @@ def print_report(report: "Report") -> None:
     summary = summary[summary["metric"].isin(HEADLINE_METRICS)]
     if len(summary):
         cells = [
-            "undefined" if math.isnan(mean) else f"{mean:.3f}" + ("" if math.isnan(sd) else f" ± {sd:.3f}")
-            for mean, sd in zip(summary["mean"], summary["sd"], strict=True)
+            "undefined" if math.isnan(estimate) else f"{estimate:.3f} ({low:.2f}-{high:.2f})"
+            for estimate, low, high in summary[["estimate", "ci_low", "ci_high"]].to_numpy()
         ]
         shown = summary.assign(cell=cells, labels=summary["fraction"].map("{:.0%}".format))
         table = shown.pivot_table("cell", ["method", "labels"], "metric", aggfunc="first", sort=False)
         print(table.rename(columns=HEADLINE_METRICS).rename_axis(columns=None).reset_index().to_string(index=False))
-        if summary["sd"].notna().any():
-            print("(mean ± SD over outer folds)")
+        print("(estimate and 95% interval)")
     print(f"\n{report.headline}\nReport: {report.html}")

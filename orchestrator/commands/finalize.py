@@ -17,6 +17,9 @@ from data_prep.cohort.preprocessing import template_is_a_patient
 from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
 from orchestrator.commands.report import report_tables
+from orchestrator.evaluation.expected import expected_scores
+from orchestrator.evaluation.inputs.run_results import run_results
+from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.evaluation.statistics.decision import fit_decision
 from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
@@ -222,5 +225,6 @@ def _for_sharing(settings: SettingValues, observer: Observer) -> tuple[SettingVa
 
 def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:
     summary = report_tables(run)["summary"]
-    rows = summary[(summary["method"] == method) & (summary["fraction"] == fraction)]
+    rows = pd.DataFrame(expected_scores(run_results(SavedRun(run)), method, fraction))
+    rows = rows.merge(summary[["method", "fraction", "metric", "pooled"]], how="left")
     return cast(list[SummaryRow], rows.astype(object).where(rows.notna(), None).to_dict("records"))

@@ -36,11 +36,15 @@ def score_file(
     subgroups: Sequence[str] = (),
     one_row_per_patient: bool = False,
     prevalence: float | None = None,
+    per_patient: str | None = None,
     resamples: int = ReportSettings().resamples,
     margin: float = ReportSettings().margin,
 ) -> Report:
     """Report on predictions made anywhere."""
-    settings = asked_for(subgroups, prevalence).model_copy(update={"resamples": resamples, "margin": margin})
+    if per_patient not in (None, "mean", "max"):
+        raise InputError(f"--per-patient must be mean or max; found {per_patient!r}.")
+    others = {"resamples": resamples, "margin": margin, "per_patient": per_patient}
+    settings = asked_for(subgroups, prevalence).model_copy(update=others)
     output = Output.outside_a_run(out, [predictions, *filter(None, [readers])])
     file = read_predictions(predictions, positive, baseline, settings, one_row_per_patient)
     results = file.results

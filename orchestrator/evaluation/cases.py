@@ -65,7 +65,9 @@ class Cases:
     @cached_property
     def folds(self) -> dict[tuple[int, int], np.ndarray]:
         """The rows of each (repeat, outer)."""
-        return dict(sorted(self.rows.groupby(["repeat", "outer"]).indices.items()))
+        repeat, outer = self.rows["repeat"].to_numpy(), self.rows["outer"].to_numpy()
+        names = sorted(set(zip(repeat.tolist(), outer.tolist(), strict=True)))
+        return {name: np.flatnonzero((repeat == name[0]) & (outer == name[1])) for name in names}
 
     @cached_property
     def fold_shares(self) -> np.ndarray:
@@ -169,7 +171,6 @@ class Results:
     settings: ReportSettings
     metric: str = "auroc"
     seed: int = 0
-    test_to_train: float | None = None  # the folds' size ratio; None where folds cannot carry a test
     unfinished: Unfinished | None = None
     inner_choice: list[Arm] = field(default_factory=list)  # the method chosen on inner folds, at each fraction
     answers: pd.DataFrame | None = None  # the readers'

@@ -18,6 +18,7 @@ class Panel:
     rows: np.ndarray  # in the results' cases
     cases: Cases
     answers: Arm
+    readers: list[str]  # whose answers these are
 
 
 def panels(results: Results) -> list[Panel]:
@@ -29,7 +30,8 @@ def panels(results: Results) -> list[Panel]:
 
     def panel(name: str, kind: str, own: pd.DataFrame) -> Panel:
         rows, one_hot = own["row"].to_numpy(), np.eye(len(cases.classes))[own["answer"]]
-        return Panel(name, kind, own["group"].iloc[0], rows, cases.take(rows), Arm(name, 1.0, one_hot))
+        readers = own["reader"].unique().tolist()
+        return Panel(name, kind, own["group"].iloc[0], rows, cases.take(rows), Arm(name, 1.0, one_hot), readers)
 
     found = [panel(name, "reader", own) for name, own in read.groupby("reader", sort=False)]
     if read["group"].nunique() > 1:

@@ -21,8 +21,9 @@ class Margin:
     difference: float
     ci_low: float
     ci_high: float
+    p: float
     p_holm: float
-    p_permutation: float
+    detectable: float
 
     @property
     def significant(self) -> bool:
@@ -41,15 +42,17 @@ class Verdict:
 
 def verdict_of(scored: Scored, comparisons: pd.DataFrame) -> Verdict:
     results, scores, arms = scored.results, scored.scores, scored.results.leading_arms
-    metric = results.metric if np.isfinite(scores[arms[0]][results.metric].mean) else "accuracy"
-    best, *others = sorted(arms, key=lambda arm: (-round(scores[arm][metric].mean, 12), arm.method != results.baseline))
+    metric = results.metric if np.isfinite(scores[arms[0]][results.metric].value) else "accuracy"
+    best, *others = sorted(
+        arms, key=lambda arm: (-round(scores[arm][metric].value, 12), arm.method != results.baseline)
+    )
     estimate = scores[best][metric]
     unbiased = next(
         (scores[arm][results.metric] for arm in results.inner_choice if arm.fraction == best.fraction), None
     )
     if not others:
         return Verdict(best, metric, estimate, False, None, unbiased)
-    tied = bool(abs(scores[others[0]][metric].mean - estimate.mean) < 1e-12)
+    tied = bool(abs(scores[others[0]][metric].value - estimate.value) < 1e-12)
     tests = comparisons[(comparisons["metric"] == metric) & (comparisons["fraction"] == best.fraction)]
     return Verdict(
         best, metric, estimate, tied, _margin(tests, best.method, others[0].method, results.baseline), unbiased
@@ -60,13 +63,13 @@ def _margin(tests: pd.DataFrame, best: str, second: str, baseline: str) -> Margi
     rows = tests[tests["method_a"] == (second if best == baseline else best)]
     if rows.empty:
         return None
-    difference, low, high, *p = rows[["difference", "ci_low", "ci_high", "p_holm", "p_permutation"]].iloc[0]
+    difference, low, high, *test = rows[["difference", "ci_low", "ci_high", "p", "p_holm", "detectable"]].iloc[0]
     if best == baseline:
-        return Margin(second, -difference, -high, -low, *p)
-    return Margin(baseline, difference, low, high, *p)
+        return Margin(second, -difference, -high, -low, *test)
+    return Margin(baseline, difference, low, high, *test)
 
 
 def scarce_classes(cases: Cases) -> dict[str, int]:
     """The classes with too few patients for their intervals to be trusted, and how many each has."""
-    patients = cases.rows.groupby("label")["patient"].nunique().reindex(cases.classes, fill_value=0)
-    return {name: count for name, count in patients.items() if count < FEW_PATIENTS}
+    patients = zip(cases.classes, cases.class_sizes[0].tolist(), strict=True)
+    return {name: count for name, count in patients if count < FEW_PATIENTS}

@@ -26,12 +26,15 @@ CARD_FILE = "model_card.md"
 
 
 class SummaryRow(TypedDict):
-    """A row of tables/summary.csv. Its other columns are kept too."""
+    """A row of tables/summary.csv. Its other columns are kept too. Format 1 lacks the last three."""
 
     metric: str
     mean: float | None
     ci_low: float | None
     ci_high: float | None
+    estimate: float | None
+    model_low: float | None  # the range for this one model
+    model_high: float | None
 
 
 @dataclass(frozen=True)

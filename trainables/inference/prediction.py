@@ -19,6 +19,8 @@ from trainables.networks import building
 from trainables.networks.inputs import as_input, read
 from trainables.recipes import catalogue
 
+LEAST_LOG = -600.0  # float64 ends near e**-745
+
 
 def predict(
     recipe: RecipeReference,
@@ -54,7 +56,7 @@ def predict_groups(
     size = building.chunk_size(pixels.shape[1:])
     chunks = [np.asarray(rows[start : start + size]) for rows in groups for start in range(0, len(rows), size)]
     if not chunks:
-        return FitResult(np.zeros((0, classes), np.float32), [])
+        return FitResult(np.zeros((0, classes)), [])
     blank = torch.zeros_like(as_input(read(pixels, chunks[0][:1])))
     predictors = [_Predictor(member, classes, precision or "float32", blank if gradcam else None) for member in members]
     outputs = []
@@ -64,7 +66,8 @@ def predict_groups(
         samples = as_input(read(pixels, rows if precision else np.resize(rows, size)))
         seeds.seed_globals("predict")
         outputs.append([output[: len(rows)].cpu() for output in _predict_chunk(predictors, samples, flips)])
-    probabilities, embeddings, *maps = (torch.cat(parts) for parts in zip(*outputs, strict=True))
+    votes, embeddings, *maps = (torch.cat(parts) for parts in zip(*outputs, strict=True))
+    probabilities = _mean_probabilities(votes)
     if not probabilities.isfinite().all():
         raise Diverged("the predictions are not finite")
     return FitResult(
@@ -101,20 +104,27 @@ class _Predictor:
 
 
 def _predict_chunk(predictors: Sequence[_Predictor], samples: Tensor, flips: bool) -> list[Tensor]:
-    """Probabilities, embeddings and, where the networks have a layer for them, Grad-CAM maps."""
+    """Logits of (samples, votes, classes), embeddings and, where the networks have a layer for them, Grad-CAM maps."""
     logits, embeddings = zip(
         *(predictor.logits_and_embedding(samples, tapped=True) for predictor in predictors), strict=True
     )
-    votes = [member.detach().softmax(dim=1) for member in logits]
+    votes = [member.detach() for member in logits]
     axes = range(2, samples.ndim) if flips else ()
     for flipped in (chosen for count in range(len(axes)) for chosen in itertools.combinations(axes, count + 1)):
         mirrored = samples.flip(flipped)
-        votes += [predictor.logits_and_embedding(mirrored, tapped=False)[0].softmax(dim=1) for predictor in predictors]
-    probabilities = sum(votes[1:], votes[0]) / len(votes)
-    predicted = probabilities.argmax(dim=1)
+        votes += [predictor.logits_and_embedding(mirrored, tapped=False)[0] for predictor in predictors]
+    stacked = torch.stack(votes, dim=1)
+    predicted = stacked.softmax(dim=2).sum(dim=1).argmax(dim=1)
     with torch.enable_grad():
         maps = [p.tap.gradcam(member, predicted) for p, member in zip(predictors, logits, strict=True) if p.tap]
-    return [probabilities, torch.cat(embeddings, dim=1), *([sum(maps[1:], maps[0])] if maps else [])]
+    return [stacked, torch.cat(embeddings, dim=1), *([sum(maps[1:], maps[0])] if maps else [])]
+
+
+def _mean_probabilities(votes: Tensor) -> Tensor:
+    """In float64, and never 0: where one class's rounds to 1, the others' still say which sample is the surer."""
+    logs = votes.double().log_softmax(dim=2)
+    beyond = (LEAST_LOG - logs).clamp(min=0)
+    return (logs.clamp(min=LEAST_LOG) - beyond.log1p()).exp().mean(dim=1)
 
 
 def _scaled_to_peak(maps: Tensor) -> Tensor:

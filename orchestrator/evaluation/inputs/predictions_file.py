@@ -1,5 +1,6 @@
 """Predictions made anywhere, checked for all that would make their scores wrong."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,9 @@ ROLES = {
     "patient": (),
     "label": (),
 }
-PART_HEADERS = ("split", "set", "subset", "part", "partition", "phase")
+PART_HEADERS = ("split", "set", "subset", "part", "partition", "phase", "outer")
+NOT_HELD_OUT = r"(train(ing)?|trainval|val(id(ation)?)?|dev(elopment)?|tun(e|ing)|inner)([\W_\d].*|set)?"
+HELD_OUT = r"(test(ing)?|h[eo]ld[\W_]?out|external|outer)([\W_\d].*|set)?"
 DEFAULTS = {"method": "model", "fraction": "1", "repeat": "0", "outer": "0"}
 MOST_ARMS = 200
 
@@ -76,14 +79,12 @@ def read_predictions(
     arms.sort(key=lambda arm: methods.index(arm.method))
     if baseline is not None and tidy(baseline) not in methods:
         raise InputError(f"The baseline {baseline!r} is not one of the methods in {path}: {methods}.")
-    outer_folds = len(cases.folds) / cases.repeats
     results = Results(
         cases,
         arms,
         baseline=methods[0] if baseline is None else tidy(baseline),
         samples=_sample_columns(path, extras, settings),
         settings=settings,
-        test_to_train=1 / (outer_folds - 1) if outer_folds >= 2 else None,
     )
     return PredictionsFile(results, has_patient_ids, renumbered)
 
@@ -119,11 +120,7 @@ def _design_faults(table: pd.DataFrame) -> list[str]:
         f"the patients {alike} may be one person; spell them alike, or rename one"
         for alike in patients_spelt_alike(table["patient"])
     ]
-    faults += [
-        f"the column {header!r} marks some rows as training data; keep held-out rows only, and remove that column"
-        for header in table
-        if label_key(header) in PART_HEADERS and table[header].str.match("(?i)train").any()
-    ]
+    faults += [fault for header in table if (fault := _not_held_out(table, header))]
     everyone = set(zip(table["repeat"], table["sample"], strict=True))
     for (method, fraction), rows in arms:
         if absent := sorted(everyone - set(zip(rows["repeat"], rows["sample"], strict=True))):
@@ -132,6 +129,26 @@ def _design_faults(table: pd.DataFrame) -> list[str]:
                 f"{absent[0][1]!r}; methods are compared on the same cases, so add them or drop them for all"
             )
     return faults
+
+
+def _not_held_out(table: pd.DataFrame, header: str) -> str | None:
+    """A column tells the part of the data by its header, by holding nothing but parts' names, or as a flag."""
+    if header in ("method", "fraction", "sample", "patient", "label"):
+        return None
+    names = table[header].str.strip().str.casefold()
+    marked = names.str.fullmatch(NOT_HELD_OUT)
+    if flag := re.fullmatch(f"(?:is|in)[_ ]?(?:({NOT_HELD_OUT})|{HELD_OUT})", header.casefold()):
+        marked = names.str.fullmatch(r"1(\.0*)?|true|yes" if flag[1] else r"0(\.0*)?|false|no")
+    elif label_key(header) not in PART_HEADERS and not (marked | names.str.fullmatch(f"{HELD_OUT}|")).all():
+        return None
+    if not marked.any():
+        return None
+    row = marked.idxmax()
+    return (
+        f"the column {header!r} marks {marked.sum()} rows as training or validation data, such as row {row} "
+        f"({table[header][row]!r}). Rows that trained a model or chose its settings score too well, so keep only the "
+        "test rows; if these did neither, mark them as test"
+    )
 
 
 def _sample_columns(path: Path, extras: pd.DataFrame, settings: ReportSettings) -> pd.DataFrame:

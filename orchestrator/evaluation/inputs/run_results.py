@@ -22,7 +22,6 @@ def run_results(run: SavedRun) -> Results:
     study, cases = run.study, run.cases
     arms = [_arm(run, name, share) for name in study.methods for share in study.label_fractions]
     samples = run.cohort.samples if run.cohort else run.table("folds").drop_duplicates("sample")[CASE]
-    outer_folds = cases.rows["outer"].nunique()
     results = Results(
         cases,
         arms,
@@ -33,7 +32,6 @@ def run_results(run: SavedRun) -> Results:
         else study.report.model_copy(update={"subgroups": [], "characteristics": []}),
         metric=study.search.metric,
         seed=study.seed,
-        test_to_train=1 / (outer_folds - 1) if outer_folds > 1 else None,
         unfinished=_unfinished(run, arms),
         answers=read_answers(run.readers_file, samples, cases.classes) if run.readers_file else None,
     )

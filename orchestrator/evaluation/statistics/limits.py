@@ -31,9 +31,9 @@ def score_limits(cases: Cases, metric: str, value: float, error: float, freedom:
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
     spread = quantile**2 / max(size, 1e-9)
-    reach = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    low, high = (share + spread / 2 + np.array([-reach, reach])) / (1 + spread)
-    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+    middle, reach = share + spread / 2, (spread * share * (1 - share) + spread**2 / 4) ** 0.5
+    low, high = (middle - reach) / (1 + spread), (middle + reach) / (1 + spread)
+    return float(min(max(low, 0), share)), float(min(max(high, share), 1))
 
 
 def _patients_behind(cases: Cases, metric: str) -> int:

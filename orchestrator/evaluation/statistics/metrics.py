@@ -121,12 +121,6 @@ def brier(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, po
         return each.astype(weights.dtype) @ weights / weights.sum(0)
 
 
-def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each score, the share of `others` that lie below it. A tie counts half."""
-    ordered = np.sort(others)
-    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(others))
-
-
 def operating_points(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct score from the highest down, with the true and the false positives at or above it."""
     levels = np.unique(scores)[::-1]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from orchestrator.evaluation.cases import Arm, Cases
-from orchestrator.evaluation.statistics.metrics import COMPARED, RANKING, choice_metrics, ranking_metrics, share_below
+from orchestrator.evaluation.statistics.metrics import COMPARED, RANKING, choice_metrics, ranking_metrics
 from orchestrator.evaluation.statistics.resampling import Estimate, RunningMean, blocks, t_test
 
 
@@ -32,7 +32,7 @@ def permutation_tests(
         labels = np.tile(cases.labels[rows], 2)
         for pair, mean in zip(pairs, means, strict=True):
             chosen = np.concatenate([arm.chosen[rows] for arm in pair])
-            ranks = np.vstack([np.transpose([share_below(one, one) for one in arm.log_odds[rows].T]) for arm in pair])
+            ranks = np.vstack([_midranks(arm.log_odds[rows]) for arm in pair])
             first, second = (
                 choice_metrics(labels, chosen, side, len(cases.classes), cases.positive)
                 | (ranking_metrics(labels, ranks, side, cases.positive) if set(RANKING) & set(metrics) else {})
@@ -40,6 +40,14 @@ def permutation_tests(
             )
             mean.add(draws, {name: first[name] - second[name] for name in metrics})
     return [{name: _share_as_extreme(np.abs(drawn)) for name, drawn in mean.result().items()} for mean in means]
+
+
+def _midranks(scores: np.ndarray) -> np.ndarray:
+    ranks = []
+    for column in scores.T:
+        ordered = np.sort(column)
+        ranks.append(np.searchsorted(ordered, column, "left") + np.searchsorted(ordered, column, "right"))
+    return np.stack(ranks, axis=1)
 
 
 def _share_as_extreme(sizes: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from orchestrator.evaluation.statistics.across_folds import AlignedFolds
 from orchestrator.evaluation.statistics.limits import NO_ERROR, score_limits
 from orchestrator.evaluation.statistics.metrics import (
     Values,
+    areas,
     brier,
     choice_metrics,
     ranked_classes,
@@ -42,6 +44,11 @@ class Estimate:
     @property
     def sd(self) -> float:
         return np.nan if self.draws is None else defined_sd(self.folds)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """With no interval: `significance.compare` and `Bootstrap.difference` give that."""
+        draws = None if self.draws is None or other.draws is None else self.draws - other.draws
+        return Estimate(self.folds - other.folds, self.value - other.value, draws=draws)
 
     def columns(self) -> dict[str, float]:
         limits = {"ci_low": self.ci_low, "ci_high": self.ci_high}
@@ -84,18 +91,20 @@ def _counted(cases: Cases, arm: Arm, rows: np.ndarray, weights: np.ndarray) -> V
 
 
 def _headline(cases: Cases, arm: Arm, ranking: Ranking) -> Measure:
-    aligned: dict[int, dict[int, AlignedFolds]] = {}  # by a repeat's first row, then by class
+    ranked = [] if ranking == "none" else ranked_classes(len(cases.classes), cases.positive, ranking == "every class")
+    areas_of: dict[int, list[Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]] = {}  # by a repeat's first row
     repeat_of_fold, folds = np.array([repeat for repeat, _ in cases.folds]), list(cases.folds.values())
-    for (repeat, _), rows in cases.pooled.folds.items() if ranking != "none" else ():
+    for (repeat, _), rows in cases.pooled.folds.items():
         own = np.flatnonzero(repeat_of_fold == repeat)
         places = [np.searchsorted(rows, folds[fold]) for fold in own]
-        aligned[rows[0]] = {
-            c: AlignedFolds(cases.labels[rows] == c, arm.log_odds[rows, c], places, cases.fold_shares[own])
-            for c in ranked_classes(len(cases.classes), cases.positive, ranking == "every class")
-        }
+        classes = [(cases.labels[rows] == c, arm.log_odds[rows, c]) for c in ranked]
+        areas_of[rows[0]] = [
+            AlignedFolds(*each, places, cases.fold_shares[own]).areas if len(own) > 1 else partial(areas, *each)
+            for each in classes
+        ]
 
     def measure(rows: np.ndarray, weights: np.ndarray) -> Values:
-        by_class = {c: each.areas(weights) for c, each in aligned.get(rows[0], {}).items()}
+        by_class = {c: both(weights) for c, both in zip(ranked, areas_of[rows[0]], strict=True)}
         return (with_overall(by_class, cases.positive) if by_class else {}) | _counted(cases, arm, rows, weights)
 
     return measure

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.statistics.limits import NO_ERROR, score_limits
 from orchestrator.evaluation.statistics.resampling import Bootstrap, Estimate, t_test
 
@@ -63,14 +62,11 @@ def uncertainty(bootstrap: Bootstrap, draws: np.ndarray, folds: np.ndarray) -> U
 
 def compare(bootstrap: Bootstrap, first: Estimate, second: Estimate) -> dict[str, float]:
     """First minus second. With one fit of each, the interval is for those two models, and there is no p."""
-    if first.draws is None or second.draws is None or not bootstrap.cases.retrained:
+    lead = first.minus(second)
+    if lead.draws is None or not bootstrap.cases.retrained:
         return bootstrap.difference(first, second) | {"p": np.nan, "detectable": np.nan}
-    total = uncertainty(bootstrap, first.draws - second.draws, first.folds - second.folds)
-    return t_test(first.value - second.value, total.error, total.freedom) | {"detectable": total.detectable}
-
-
-def paired(results: Results, bootstrap: Bootstrap, first: Estimate, second: Estimate) -> dict[str, float]:
-    return compare(bootstrap, first, second)
+    total = uncertainty(bootstrap, lead.draws, lead.folds)
+    return t_test(lead.value, total.error, total.freedom) | {"detectable": total.detectable}
 
 
 def one_model_range(bootstrap: Bootstrap, metric: str, estimate: Estimate) -> tuple[float, float]:
@@ -86,6 +82,22 @@ def one_model_range(bootstrap: Bootstrap, metric: str, estimate: Estimate) -> tu
     total = Uncertainty.of_sum(patients, one_fit)
     low, high = score_limits(cases, metric, estimate.value, total.error, total.freedom)
     return min(low, estimate.ci_low), max(high, estimate.ci_high)
+
+
+def of_other_readers(bootstrap: Bootstrap, pooled: Estimate, each: list[Estimate], answers: np.ndarray) -> Uncertainty:
+    """Of a group's score, where both its readers and their cases are samples (as Hillis, Stat Med 26:596).
+
+    The readers' spread shows all but the luck of the cases that they share. That is the bootstrap's variance, less
+    the part of it in which readers differ.
+    """
+    defined = [(one.value, one.draws, n) for one, n in zip(each, answers, strict=True) if one.draws is not None]
+    if pooled.draws is None or len(defined) < 2:
+        return Uncertainty(np.nan, np.nan)
+    values, draws, counts = map(np.array, zip(*defined, strict=True))
+    shares, luck = counts / counts.sum(), draws - values[:, None]
+    own = shares @ np.nanmean((luck - shares @ luck) ** 2, axis=1) * (shares @ shares) / (1 - shares @ shares)
+    shared = np.sqrt(np.maximum(bootstrap.standard_error(pooled.draws) ** 2 - own, 0))
+    return Uncertainty.of_sum(between(values, shares), Uncertainty(shared, bootstrap.freedom))
 
 
 def holm(p: np.ndarray) -> np.ndarray:

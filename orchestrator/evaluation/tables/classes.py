@@ -13,7 +13,10 @@ PER_CLASS = ("recall", "specificity", "precision", "f1", "auroc", "auprc", "accu
 
 
 def class_tables(scored: Scored) -> Tables:
-    return {"per_class": _per_class(scored.results, scored.scores), "confusion": _confusion(scored.results)}
+    per_class = _per_class(scored.results, scored.scores)
+    tables = {"per_class": per_class, "confusion": _confusion(scored.results)}
+    means = per_class[[*ARM, "class", "metric", "mean", "sd"]]
+    return tables | ({"class_fold_means": means} if means["sd"].notna().any() else {})
 
 
 def _per_class(results: Results, scores: Scores) -> pd.DataFrame:

@@ -9,7 +9,9 @@ from orchestrator.evaluation.statistics.resampling import defined_mean, fold_val
 
 
 def performance_tables(scored: Scored) -> Tables:
-    return {"summary": _summary(scored.results, scored.scores), "per_fold": _per_fold(scored.results, scored.scores)}
+    summary = _summary(scored.results, scored.scores)
+    tables = {"summary": summary, "per_fold": _per_fold(scored.results, scored.scores)}
+    return tables | ({"fold_means": summary[[*ARM, "metric", "mean", "sd"]]} if summary["sd"].notna().any() else {})
 
 
 def _summary(results: Results, scores: Scores) -> pd.DataFrame:

@@ -1,13 +1,26 @@
 """The page that says what a saved model is, and how good the study found its method to be."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from data_prep.sampling.wording import describe, mark_caveat
+from orchestrator.evaluation.expected import AT_THRESHOLD
+from orchestrator.evaluation.statistics.metrics import RANKING
+from orchestrator.report.text.caveats import versions_note
 from orchestrator.storage.run_state import RunState
 from orchestrator.storage.saved_model import SavedModel
+
+RANGE = (
+    "A range is wider than the report's interval, as it adds how much one trained model differs from another. It is "
+    "meant to hold the true score of these very weights."
+)
+NO_RANGE = (
+    "The study tested one model, and these are other weights. Nothing shows how far they may score from it, so they may "
+    "well lie outside its intervals. A study with outer folds or repeats gives a range for them."
+)
 
 
 def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, outer: int | None) -> str:
@@ -27,20 +40,15 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "## Expected performance",
         "",
         f"This is the study's nested estimate for the method, from {scheme} grouped by patient, at "
-        f"{study.label_fractions[-1]:.0%} of the labels. It describes the procedure that made this model, on "
-        "patients like the study's; these very weights need an external validation, by `predict` with labels.",
+        f"{study.label_fractions[-1]:.0%} of the labels. It holds for patients like the study's; other patients need an "
+        "external validation, by `predict` with labels.",
         *(
             ["If this method was picked for having the best outer score of several, the estimate is optimistic."]
             if len(study.methods) > 1
             else []
         ),
-        "",
-        "| metric | mean | 95% interval |",
-        "|---|---|---|",
-        *(
-            f"| {row['metric']} | {_number(row['mean'])} | {_number(row['ci_low'])} to {_number(row['ci_high'])} |"
-            for row in model.estimate
-        ),
+        versions_note(state.versions_seen),
+        *_scores(model, tested=outer is not None),
         *(["", "The study's audit found:", ""] if state.audit else []),
         *(f"- {_text(finding.summary)}" for finding in state.audit),
         "",
@@ -54,7 +62,11 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "It has no calibration and no threshold, as its method ran no inner fits."
         if model.decision is None
         else "Its calibration was fitted on inner predictions."
-        + (f" So was its threshold for {_text(model.positive)}, {threshold:.3g}." if threshold is not None else ""),
+        + (
+            f" So was its threshold for {_text(model.positive)}, {_threshold(threshold)}."
+            if threshold is not None
+            else ""
+        ),
         "",
         "## Settings",
         "",
@@ -67,6 +79,41 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         + ".",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _scores(model: SavedModel, *, tested: bool) -> Iterator[str]:
+    rows = {row["metric"]: row for row in model.estimate}
+    ranged = rows["accuracy"]["model_low"] is not None
+    if ranged:
+        yield from ("", RANGE)
+    elif not tested:
+        yield from ("", NO_RANGE)
+
+    def table(title: str, metrics: list[str]) -> Iterator[str]:
+        limits = "95% range for this model" if ranged else "95% interval of the tested model"
+        yield from ("", title, "", f"| metric | estimate | {limits} |", "|---|---|---|")
+        for row in map(rows.__getitem__, metrics):
+            low, high = (row["model_low"], row["model_high"]) if ranged else (row["ci_low"], row["ci_high"])
+            name = row["metric"].removesuffix(AT_THRESHOLD)
+            yield f"| {name} | {_number(row['estimate'])} | {_number(low)} to {_number(high)} |"
+
+    scoring, tuned = [*RANKING, "brier"], [name for name in rows if name.endswith(AT_THRESHOLD)]
+    yield from table("Of its raw probabilities:", scoring)
+    if model.decision and model.decision.threshold is not None:
+        target = model.decision.target_sensitivity
+        aim = f"aims at a sensitivity of {target:g}" if target else "makes sensitivity plus specificity largest"
+        title = f"At its threshold of {_threshold(model.decision.threshold)} (`predicted_at_threshold`), which {aim}."
+        if tuned:
+            yield from table(f"{title} Each tested model had a threshold of its own, tuned in that way:", tuned)
+            return
+        yield from ("", f"{title} The study tested no such threshold, so there are no figures for it.")
+    rule = "a threshold of 0.5" if model.positive else "the largest probability"
+    yield from table(f"At {rule} (`predicted`):", [name for name in rows if name not in scoring + tuned])
+
+
+def _threshold(value: float) -> str:
+    """Three digits of its distance from 1, where that is small."""
+    return f"{value:.3g}" if value < 0.99 else f"1 - {1 - value:.3g}"
 
 
 def _number(value: float | None) -> str:

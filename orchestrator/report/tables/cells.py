@@ -48,6 +48,19 @@ def by_metric(values: pd.DataFrame, keys: Sequence[str], metrics: Sequence[str])
     return show(chosen, keys, lambda row: {heading(row["metric"]): estimate_cell(row)})
 
 
+def means_by_metric(
+    results: Results, values: pd.DataFrame, keys: Sequence[str], metrics: Sequence[str]
+) -> tuple[str, pd.DataFrame]:
+    """The papers' form of `by_metric`, after its caption."""
+    chosen = pd.concat([values[values["metric"] == metric] for metric in metrics]).dropna(subset="mean")
+    count = len(results.cases.folds)
+    over = (
+        f"{count} models, all tested on the same patients" if results.cases.shared_test_set else f"{count} outer folds"
+    )
+    shown = show(chosen, keys, lambda row: {heading(row["metric"]): mean_and_sd(row["mean"], row["sd"])})
+    return f"The plain mean ± SD over the {over}.", shown
+
+
 def leading_rows(results: Results, values: pd.DataFrame) -> pd.DataFrame:
     """Those at the fraction of the leading arms; `at_fraction` says so in a caption."""
     return values[values["fraction"] == results.leading_arms[0].fraction]

@@ -3,16 +3,21 @@
 import pandas as pd
 
 from orchestrator.evaluation.cases import ARM, Results
-from orchestrator.evaluation.tables.patients import by_most_positive_sample
 from orchestrator.report.content import Section, Table
 from orchestrator.report.tables.cells import by_metric, leading_rows
-from orchestrator.report.wording import at_fraction
+from orchestrator.report.wording import at_fraction, counted
 
 
 def per_patient(results: Results, values: pd.DataFrame) -> Table:
-    if by_most_positive_sample(results):
-        caption = "A patient is positive if any of their samples is, and is scored by their most positive sample."
-    else:
-        caption = "A patient's samples of one label count as one case, scored by their mean probabilities."
+    rule, left_out = values["rule"].iloc[0], values["patients_left_out"].iloc[0]
+    by = (
+        "largest probability that any of their samples gets"
+        if rule == "max"
+        else "mean of their samples' probabilities"
+    )
+    caption = f"A patient is scored by the {by}"
+    caption += "." if results.cases.positive is None else ", and is truly positive if any sample is."
+    if left_out:
+        caption += f" Left out, as their samples have different labels: {counted(left_out, 'patient')}."
     shown = by_metric(leading_rows(results, values), ARM, results.main_metrics)
     return Table(Section.PATIENTS, "Per patient", caption + at_fraction(results), shown)

@@ -4,41 +4,53 @@ import pandas as pd
 
 from orchestrator.evaluation.cases import Results
 from orchestrator.report.content import Section, Table
-from orchestrator.report.tables.cells import Row, difference_cell, estimate_cell, show
+from orchestrator.report.tables.cells import Row, difference_cell, estimate_cell, mean_and_sd, show
 from orchestrator.report.wording import at_fraction, heading, number, p_value
+
+READERS_AUROC = (
+    "A reader's AUROC is the mean of sensitivity and specificity, so it understates them beside a model's curve."
+)
 
 
 def readers(results: Results, values: pd.DataFrame) -> Table:
     def side(row: Row, who: str) -> str:
         return estimate_cell({"estimate": row[who], "ci_low": row[f"{who}_ci_low"], "ci_high": row[f"{who}_ci_high"]})
 
-    def tested_cells(row: Row) -> dict[str, str]:
+    def cells(row: Row) -> dict[str, str]:
+        if row["metric"] == "auroc":
+            return {
+                "Reader's AUROC": mean_and_sd(row["human_mean"], row["human_sd"]),
+                "Model's AUROC": number(row["model"]),
+            }
         sides = {"Reader's accuracy": side(row, "human"), "Model's accuracy": side(row, "model")}
-        tests = {"p": p_value(row["p_permutation"]), "Holm p": p_value(row["p_holm"])}
-        return sides | {"Model minus reader": difference_cell(row)} | tests
+        return sides | {"Model minus reader": difference_cell(row), "p": p_value(row["p"])}
 
     caption = (
-        "Each model's held-out answers (the largest raw probability) on the cases that the reader answered; a group "
-        "pools its readers' answers. The 95% intervals resample patients and the paired test swaps them, so both are "
-        "conditional on these readers and the fitted models. Finding no difference does not show equivalence."
-    ) + at_fraction(results)
-    accuracy = values[values["metric"] == "accuracy"]
-    named = accuracy.assign(
-        reader=accuracy["reader"].where(accuracy["kind"] == "reader", accuracy["reader"] + " (pooled)")
+        "Each model's held-out answers (the largest raw probability) on the cases that the reader answered. A group "
+        "pools its readers' answers, and its interval and p allow for other such readers as well as other patients. All "
+        "are conditional on the fitted models, and not adjusted for their number. Finding no difference does not show "
+        f"equivalence. {READERS_AUROC}{at_fraction(results)}"
     )
-    shown = show(named.sort_values("method", kind="stable"), ["method", "reader", "samples"], tested_cells)
+    chosen = pd.concat([values[values["metric"] == metric] for metric in ("accuracy", "auroc")])
+    named = chosen.assign(reader=chosen["reader"].where(chosen["kind"] == "reader", chosen["reader"] + " (pooled)"))
+    shown = show(named.sort_values("method", kind="stable"), ["method", "reader", "samples"], cells)
     return Table(Section.READERS, "Model and readers", caption, shown, folded=len(shown) > 15)
 
 
 def readers_per_class(results: Results, values: pd.DataFrame) -> Table:
-    def class_cells(row: Row) -> dict[str, str]:
-        return {heading(row["metric"]): f"{number(row['model'])}\n(readers {number(row['human'])})"}
+    def cells(row: Row) -> dict[str, str]:
+        model, human = mean_and_sd(row["model"], row["model_sd"]), mean_and_sd(row["human_mean"], row["human_sd"])
+        return {heading(row["metric"]): f"{model}\n(readers {human})"}
 
     kind = "group" if (values["kind"] == "group").any() else "reader"
     groups = values[values["kind"] == kind].sort_values("method", kind="stable")
-    detail = show(groups, ["method", "reader", "class"], class_cells)
-    against_rest = "The model's value, with the readers' on the same cases. Each class is scored against the rest."
-    return Table(Section.READERS, "Model and readers, each class", against_rest, detail, folded=True)
+    spread = " ± the SD over the models" if results.cases.shared_test_set else ""
+    caption = (
+        f"The model's value{spread}, with the readers' mean ± SD on the same cases. Each class is scored against the "
+        f"rest. {READERS_AUROC}"
+    )
+    shown = show(groups, ["method", "reader", "class"], cells)
+    return Table(Section.READERS, "Model and readers, each class", caption, shown, folded=True)
 
 
 def agreement(results: Results, values: pd.DataFrame) -> Table:

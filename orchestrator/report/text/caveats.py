@@ -25,9 +25,20 @@ def caveats(analysis: Analysis) -> list[str]:
 
 def run_notes(run: SavedRun) -> list[str]:
     notes = list(filter(None, [run.study.note, mark_caveat(run.state.preprocessing)]))
+    if run.state.versions_seen > 1:
+        notes.append(versions_note(run.state.versions_seen))
     if run.study.data.one_row_per_patient and not run.cases.rows.duplicated(["repeat", "patient"]).any():
         notes.append(ONE_ROW_NOTE)
     return notes + [f"Data audit: {finding.summary}" for finding in run.state.audit]
+
+
+def versions_note(seen: int) -> str:
+    if seen == 1:
+        return "Outer scores were seen for 1 version of the study."
+    return (
+        f"Outer scores were seen for {seen} versions of the study, this one included, so the test folds may have guided "
+        "its design, and the scores may be optimistic."
+    )
 
 
 def file_notes(file: PredictionsFile) -> list[str]:

@@ -5,6 +5,7 @@ import numpy as np
 from orchestrator.evaluation.analysis import Analysis
 from orchestrator.evaluation.cases import Results, Unfinished
 from orchestrator.evaluation.statistics.resampling import Estimate
+from orchestrator.evaluation.statistics.significance import ALPHA
 from orchestrator.evaluation.verdict import Margin
 from orchestrator.report.wording import counted, metric_name, number, p_value, percent, span
 
@@ -36,7 +37,7 @@ def _unfinished(fits: Unfinished) -> str:
 
 
 def with_interval(estimate: Estimate) -> str:
-    return f"{number(estimate.mean)} (95% CI {span(estimate.ci_low, estimate.ci_high)})"
+    return f"{number(estimate.value)} (95% CI {span(estimate.ci_low, estimate.ci_high)})"
 
 
 def _margin(results: Results, margin: Margin) -> str:
@@ -44,16 +45,20 @@ def _margin(results: Results, margin: Margin) -> str:
         f"the baseline “{margin.rival}”" if margin.rival == results.baseline else f"the next best, “{margin.rival}”,"
     )
     gap = f"Its lead over {rival} is {number(margin.difference)}"
-    interval = "" if np.isnan(margin.ci_low) else f"95% CI {span(margin.ci_low, margin.ci_high)}; "
-    if results.test_to_train is None:
+    interval = [] if np.isnan(margin.ci_low) else [f"95% CI {span(margin.ci_low, margin.ci_high)}"]
+    if not results.cases.retrained:
         return (
-            f"{gap} ({interval}permutation {_p(margin.p_permutation)}), for these fitted models only: one test set "
-            "cannot show that the order would survive retraining."
+            f"{gap}{''.join(f' ({each})' for each in interval)}, for these fitted models only: each was trained once, "
+            "so nothing shows that the order would survive retraining."
         )
-    if np.isnan(margin.p_holm):
+    if np.isnan(margin.p):
         return f"{gap}, which these folds cannot test."
-    meaning = "more than chance readily explains" if margin.significant else "which could be chance"
-    return f"{gap} ({interval}Holm-adjusted {_p(margin.p_holm)}), {meaning}."
+    gap += f" ({'; '.join([*interval, _p(margin.p)])})"
+    several = f"Holm's adjustment for {len(results.methods) - 1} comparisons"
+    if margin.significant:
+        return f"{gap}, more than chance readily explains{f', even after {several}' * (len(results.methods) > 2)}."
+    reach = f" A study like this finds a true difference of {number(margin.detectable)} four times in five."
+    return f"{gap}, which could be chance{f' after {several}' if margin.p < ALPHA else ''}.{reach if interval else ''}"
 
 
 def _p(p: float) -> str:

@@ -1,19 +1,40 @@
 """How the numbers were computed, in words."""
 
-from orchestrator.evaluation.cases import Results
+from orchestrator.evaluation.cases import Cases, Results
 
 
 def statistics_text(results: Results) -> str:
-    draws, several = f"{results.settings.resamples:,}", len(results.cases.folds) > 1
-    text = "Scores are means over the outer folds. " if several else ""
-    text += (
-        f"95% intervals are Wilson intervals at the effective sample size given by {draws} bootstrap resamples of "
-        f"patients{' within each fold' if several else ''}, and are conditional on the fitted models. AUPRC is average "
-        "precision; accuracy and F1 use the largest raw probability."
+    cases = results.cases
+    within = " within each fold" if len(cases.folds) > cases.repeats else ""
+    joined = ", with patients who share near copies drawn together" if cases.unit_count < cases.patient_count else ""
+    sentences = [
+        "AUPRC is average precision; accuracy and F1 use the largest raw probability.",
+        *_combining(cases),
+        "95% intervals are Wilson intervals at the effective sample size given by "
+        f"{results.settings.resamples:,} bootstrap resamples of patients{within}{joined}. They are conditional on the "
+        "fitted models.",
+    ]
+    return " ".join(sentences + ([_comparing(results)] if len(results.methods) > 1 else []))
+
+
+def _combining(cases: Cases) -> list[str]:
+    folds = (
+        "AUROC is the mean over the outer folds, weighted by their patients. AUPRC comes from the folds' common ROC "
+        "curve, for which samples were ranked within their own fold. Other scores pool the folds' predictions."
     )
-    if len(results.methods) > 1:
-        text += f" Methods were compared with “{results.baseline}” by "
-        if results.test_to_train is not None:
-            text += "the Nadeau-Bengio corrected t-test, with Holm's adjustment for each metric and fraction, and by "
-        text += f"a paired permutation test ({draws} draws) that swaps whole patients."
-    return text
+    repeats = f"Scores are means over the {cases.repeats} {'models' if cases.shared_test_set else 'repeats'}."
+    return [folds] * (len(cases.folds) > cases.repeats) + [repeats] * (cases.repeats > 1)
+
+
+def _comparing(results: Results) -> str:
+    start = f"Methods were compared with “{results.baseline}” by"
+    if not results.cases.retrained:
+        return (
+            f"{start} the paired bootstrap interval of their difference, and were not tested, as each was trained once."
+        )
+    fits = "models" if results.cases.shared_test_set else "folds"
+    holm = " Verdicts use Holm's adjustment within each metric and label fraction." if len(results.methods) > 2 else ""
+    return (
+        f"{start} a two-sided t-test that allows for retraining: its variance is that of the paired bootstrap plus that "
+        f"of the mean difference over the {fits}, with Satterthwaite's degrees of freedom.{holm}"
+    )

@@ -15,7 +15,7 @@ from tests.orchestrator.evaluation.synthetic import cases_and_arm, probabilities
 
 
 def analysis_of(cases, arms, **options):
-    options = {"test_to_train": 0.25, "settings": ReportSettings(resamples=200), "samples": pd.DataFrame()} | options
+    options = {"settings": ReportSettings(resamples=200), "samples": pd.DataFrame()} | options
     return analyse(Results(cases, arms, arms[0].method, **options))
 
 

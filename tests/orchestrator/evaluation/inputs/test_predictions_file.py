@@ -15,6 +15,7 @@ from tests.orchestrator.evaluation.synthetic import CLEAN, TWO, predictions_tabl
         (with_cell(CLEAN, "label", CLEAN["label"][0].upper() + " "), {"positive": "Anomaly"}),
         (CLEAN.drop(columns="p_normal"), {"positive": None}),
         (CLEAN.rename(columns={"method": "Model"}).assign(split="test"), {}),
+        (with_cell(CLEAN.assign(part="valve", job="nurse", is_test=1), "job", "train driver"), {}),
         (CLEAN.drop(columns=["p_anomaly", "fraction", "repeat"]), {}),
         (CLEAN.assign(fraction="100%", outer=CLEAN["outer"].map({0: "east", 1: "west"})), {}),
     ],
@@ -22,7 +23,7 @@ from tests.orchestrator.evaluation.synthetic import CLEAN, TWO, predictions_tabl
 def test_other_spellings_of_a_file_are_the_same_predictions(tmp_path, table, options):
     clean, other = read(tmp_path, CLEAN), read(tmp_path, table, **options)
     pd.testing.assert_frame_equal(other.cases.rows, clean.cases.rows)
-    assert (other.cases.classes, other.cases.positive, other.test_to_train) == (list(TWO), 0, 1)
+    assert (other.cases.classes, other.cases.positive, len(other.cases.folds)) == (list(TWO), 0, 2)
     assert other.arm("better", 1).probabilities == pytest.approx(clean.arm("better", 1).probabilities)
 
 
@@ -48,7 +49,12 @@ def test_other_spellings_of_a_file_are_the_same_predictions(tmp_path, table, opt
         (CLEAN.drop(columns="sample"), {}, "needs a sample column"),
         (CLEAN.drop(columns="label"), {}, "there is no label column"),
         (CLEAN.replace({"patient": {"PAT00001": "pat00000"}}), {}, "may be one person"),
-        (with_cell(CLEAN.assign(Split="test"), "Split", "Train"), {}, "'Split' marks some rows as training data"),
+        (with_cell(CLEAN.assign(Split="test"), "Split", "Train"), {}, "'Split' marks 1 rows as training or val"),
+        (with_cell(CLEAN.assign(split="test"), "split", "val", 3), {}, r"validation data, such as row 5 \('val'\)"),
+        (with_cell(CLEAN.assign(Usage="Hold-out"), "Usage", "Validation set"), {}, "'Usage' marks 1 rows"),
+        (CLEAN.assign(outer=CLEAN["outer"].map({0: "dev", 1: "test"})), {}, "'outer' marks 40 rows"),
+        (with_cell(CLEAN.assign(is_val=0), "is_val", 1), {}, "'is_val' marks 1 rows"),
+        (with_cell(CLEAN.assign(isTest=True), "isTest", False), {}, "'isTest' marks 1 rows"),
         (CLEAN[:0], {}, "no rows"),
         (CLEAN, {"positive": None}, "pass --positive"),
         (CLEAN, {"positive": "cyst"}, "'cyst' is not a class"),

@@ -18,7 +18,7 @@ def test_a_difference_is_the_method_minus_the_baseline():
 def test_one_test_set_gets_intervals_but_no_sd_or_fold_test():
     generator = np.random.default_rng(0)
     cases, arm = cases_and_arm(generator, 0.5, folds=1)
-    tables = tables_of(cases, [arm, Arm("b", 1.0, probabilities(generator, cases.rows, skill=3))], test_to_train=None)
+    tables = tables_of(cases, [arm, Arm("b", 1.0, probabilities(generator, cases.rows, skill=3))])
     assert tables["summary"]["sd"].isna().all()
     assert tables["comparisons"][["p", "p_holm", "p_uncorrected"]].isna().all(axis=None)
     assert (tables["comparisons"]["ci_low"] > 0).tolist() == [True] * len(COMPARED)

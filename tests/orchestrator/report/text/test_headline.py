@@ -20,9 +20,7 @@ def test_the_headline_names_the_winner_and_how_sure_it_is(skills, words):
 
 
 def test_one_test_set_speaks_only_for_the_fitted_models():
-    assert "for these fitted models only" in headline(
-        analysis_of(*arms_with_skills(0.5, 3, folds=1), test_to_train=None)
-    )
+    assert "for these fitted models only" in headline(analysis_of(*arms_with_skills(0.5, 3, folds=1)))
 
 
 def test_a_fold_without_a_class_is_mentioned():
