@@ -13,6 +13,7 @@ from data_prep.owned_folder import WORKING_FOLDER
 from orchestrator.execution.runner import SearchRunner
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output
+from orchestrator.report.review import write_audit
 from orchestrator.search.earlier_candidates import with_earlier_candidates
 from orchestrator.search.fits import PUBLISHED
 from orchestrator.search.run_writer import RunWriter, data_hash
@@ -73,8 +74,11 @@ def prepared_run(
         stands = earlier.make_way(writer.state(replayed), replayed, cohort)
         cohort = put_in_place(cohort, folder.prepared)
         writer.save(replayed, None, was_complete=stands)
+        write_audit(folder.files, cohort, plan.audit.pairs)
         for finding in plan.audit.findings:
             observer.tell(f"Audit: {finding.summary} `nestfold check` gives the details.")
+        if len(plan.audit.pairs):
+            observer.tell(f"Look at the pairs side by side: {folder.path / 'review.html'}")
         if exports:
             export_samples(cohort, exports)
         yield PreparedRun(cohort, runner, replayed, writer)

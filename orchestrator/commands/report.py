@@ -32,6 +32,7 @@ def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = F
     # Here, so that an unchanged report needs neither SciPy nor matplotlib.
     from orchestrator.evaluation.analysis import analyse
     from orchestrator.report.compose import compose, files_of
+    from orchestrator.report.review import write_review
     from orchestrator.report.text.account import run_account
     from orchestrator.report.text.caveats import run_notes
     from orchestrator.study.descriptions import describe_built_in
@@ -42,6 +43,8 @@ def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = F
     files = files_of(content, images=images)
     if saved.state.complete and output.is_revised_by(files):
         keep_report(folder, output.names)
+    if saved.cohort:
+        write_review(folder.files, saved.cohort, results)
     return output.write(files, content.values, content.headline, mark)
 
 

@@ -8,6 +8,7 @@ from orchestrator.report.content import Account, Content
 from orchestrator.report.exports.registry import all_exports
 from orchestrator.report.figures.overlays import all_overlays
 from orchestrator.report.figures.registry import all_figures
+from orchestrator.report.fold_names import fold_names, with_fold_column, with_folds_named
 from orchestrator.report.output import PAGE
 from orchestrator.report.pages.html import gradcam_page, report_page
 from orchestrator.report.tables.registry import shown_tables
@@ -18,8 +19,9 @@ from orchestrator.report.text.headline import headline
 def compose(analysis: Analysis, account: Account, notes: Sequence[str]) -> Content:
     """`notes` are caveats about where the predictions came from."""
     scored = analysis.scored
-    tables = shown_tables(scored.results, analysis.tables)
-    values = {name: analysis.tables[name].reset_index(drop=True) for name in tables}
+    folds = fold_names(scored.run)
+    tables = shown_tables(scored.results, {name: with_folds_named(own, folds) for name, own in analysis.tables.items()})
+    values = {name: with_fold_column(analysis.tables[name], folds).reset_index(drop=True) for name in tables}
     if unfinished := bool(scored.results.unfinished):
         # Each table says so itself, since it may travel alone.
         tables = {name: replace(table, title=f"{table.title} (unfinished run)") for name, table in tables.items()}

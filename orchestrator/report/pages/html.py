@@ -1,4 +1,4 @@
-"""report.html and gradcam.html: single files that ask for nothing outside themselves."""
+"""report.html, gradcam.html and review.html: single files that ask for nothing outside themselves."""
 
 import base64
 from collections.abc import Sequence
@@ -36,6 +36,10 @@ def report_page(content: Content, *, images: bool) -> bytes:
 
 def gradcam_page(overlays: Sequence[Overlay]) -> bytes:
     return _render("gradcam.html.j2", title="Grad-CAM", overlays=overlays)
+
+
+def review_page(**variables: Any) -> bytes:
+    return _render("review.html.j2", title="Data to review", **variables)
 
 
 def _render(template: str, **variables: Any) -> bytes:
