@@ -15,6 +15,9 @@ from data_prep.readers.picture import Picture
 from data_prep.readers.volume import UnevenSlices, Volume
 from data_prep.settings import Kind
 
+# What sampling takes beside the volume itself, at the worst: where it lies askew to the sample.
+SAMPLING_BYTES_A_VOXEL, MOST_SAMPLING_BYTES = 12, 200_000_000
+
 
 @dataclass(frozen=True)
 class Header:
@@ -37,7 +40,8 @@ def read_volume(
         opened = open_as_volume(path)
         if (doubt := opened.outline.uncertain_sides) and sides_matter:
             raise InputError(f"{doubt}, so left and right are uncertain; convert it again from the scanner's files")
-        voxels = opened.decode(reserve)
+        to_sample = min(SAMPLING_BYTES_A_VOXEL * opened.outline.voxels.size, MOST_SAMPLING_BYTES)
+        voxels = opened.decode(lambda needed: reserve(needed + to_sample))
     if not may_be_constant and all((plane == voxels[0, 0, 0]).all() for plane in voxels.T):
         raise InputError(f"it is constant: every voxel is {voxels[0, 0, 0]:g}")
     return _in_ras_order(replace(opened.outline, voxels=voxels))

@@ -32,38 +32,40 @@ MIB = 2**20
 
 
 @pytest.mark.parametrize(
-    ("workers", "cores", "spare", "expected"), [(None, 3, 500, 3), (2, 3, 500, 2), (6, 1, 500, 1), (6, 6, 10, 2)]
+    ("workers", "cores", "spare", "expected"), [(None, 3, 500, 3), (2, 3, 500, 2), (6, 1, 500, 1), (6, 6, 40, 2)]
 )
 def test_scans_at_once(large_machine, monkeypatch, tmp_path, workers, cores, spare, expected):
     rows = crop_rows(tmp_path, 6)
     for number, row in enumerate(rows):
-        save_nifti(tmp_path / row["path"], voxels(number, (64, 64, 64)))  # 3.5 MB each, at the peak
+        save_nifti(tmp_path / row["path"], voxels(number, (64, 64, 64)))  # each reserves 13 MB
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", str(cores))
     monkeypatch.setattr(memory_budget, "spare_memory", lambda: spare * MIB)
-    together, inside, counts, whole_crop = threading.Barrier(expected, timeout=60), [], [], volumes.whole_crop
+    together, inside, counts, whole_grid = threading.Barrier(expected, timeout=60), [], [], volumes.whole_grid
 
-    def watched(volume, size):
+    def watched(volume, preprocessing):
         inside.append(None)
         together.wait()
         time.sleep(0.05)  # time for a scan too many to join them
         counts.append(len(inside))
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
         inside.pop()
-        return whole_crop(volume, size)
+        return whole_grid(volume, preprocessing)
 
-    monkeypatch.setattr(volumes, "whole_crop", watched)
+    monkeypatch.setattr(volumes, "whole_grid", watched)
     prepared(tmp_path, rows, workers=workers)
     assert max(counts) == expected
 
 
-@pytest.mark.parametrize("form", ["int16", "uint8", "float64", "holes", "scaled", "dicom", "large sample"])
-def test_a_volume_takes_no_more_than_it_reserves_and_most_of_that(tmp_path, form):
+@pytest.mark.parametrize("form", ["int16", "uint8", "float64", "holes", "scaled", "dicom", "tilted", "large sample"])
+def test_a_volume_takes_no_more_than_it_reserves_and_a_tilted_one_most_of_that(tmp_path, form):
     rows, size = crop_rows(tmp_path, 2), 64 if form == "large sample" else 8
     array = voxels(shape=(200, 200, 60))
-    if form == "dicom":
-        save_dicom(tmp_path / "series", array)
+    if form in ("dicom", "tilted", "large sample"):
+        tilt = np.eye(4)
+        tilt[1, 2] = 0 if form == "dicom" else 0.3
+        save_dicom(tmp_path / "series", voxels() if form == "large sample" else array, tilt @ AFFINE)
         rows[0]["path"] = "series"
-    elif form != "large sample":
+    else:
         stored = np.where(array % 2, np.nan, array.astype(np.float32)) if form == "holes" else array
         stored = stored.astype(form) if form in ("uint8", "float64") else stored
         image = nibabel.Nifti1Image(stored, AFFINE)
@@ -80,7 +82,7 @@ def test_a_volume_takes_no_more_than_it_reserves_and_most_of_that(tmp_path, form
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert 0.75 < peak / (sum(reserved) + pipeline.working_space) <= 1
+    assert (0.75 if form == "tilted" else 0) < peak / (max(reserved) + pipeline.working_space) <= 1
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_running_out_of_memory_names_the_scan_and_the_mend(tmp_path, name, fores
         picture().resize((4000, 4000), 0).save(tmp_path / name, compress_level=1)
         picture().save(tmp_path / (small := "small.png"))
     else:
-        array = np.zeros((200, 256, 256), np.float32)
+        array = np.zeros((400, 256, 256), np.float32)
         array[:100] = 1
         sitk.WriteImage(sitk.GetImageFromArray(array), tmp_path / name)
         sitk.WriteImage(sitk.GetImageFromArray(voxels()), tmp_path / (small := "small.mha"))
