@@ -126,8 +126,8 @@ def _is_side_file(dataset: "Dataset") -> bool:
     """An index, raw data, a report or a viewer's state. A slice that was cut short still claims to be an image."""
     meta = getattr(dataset, "file_meta", {})
     kind = meta.get("MediaStorageSOPClassUID") if "TransferSyntaxUID" in meta else None
-    kind = kind or ("SOPInstanceUID" in dataset and dataset.get("SOPClassUID"))
-    return bool(kind) and "Image Storage" not in kind.name
+    kind = kind or (dataset.get("SOPClassUID") if "SOPInstanceUID" in dataset else None)
+    return kind is not None and kind != "" and "Image Storage" not in kind.name
 
 
 def _stubs_among(folder: Path, dicom_files: set[Path], images: set[Path]) -> list[Path]:
