@@ -13,7 +13,7 @@ from data_prep.memory_budget import Reserve
 from data_prep.readers.picture import Picture
 from data_prep.readers.reading import read_picture
 from data_prep.sampling.frames import Frame
-from data_prep.sampling.intensity import limits_of
+from data_prep.sampling.intensity import CT_WINDOW, limits_of
 from data_prep.sampling.lesions import check_inside, framed_lesions
 from data_prep.sampling.masks import picture_mask
 from data_prep.sampling.samples import SampleFacts, ScanSamples
@@ -36,9 +36,7 @@ def sample_image(preprocessing: Preprocessing, source: Source, reserve: Reserve)
 
     image = picture.shown()
     first_rule, *other_rules = preprocessing.intensity
-    channels = [
-        frame.cut(image if first_rule == AUTO else _shown(picture, first_rule, frame), Image.Resampling.BILINEAR)
-    ]
+    channels = [frame.cut(_shown(picture, first_rule, frame), Image.Resampling.BILINEAR)]
     for channel, rule in zip(source.other_channels, other_rules, strict=True):
         with naming(channel.file, f"its channel {channel.name}"):
             other = read_picture(channel.file, reserve)
@@ -86,8 +84,8 @@ def _same_view(frame: Frame, first: Picture, other: Picture) -> Frame:
 
 
 def _shown(picture: Picture, rule: Rule, frame: Frame) -> Image.Image:
-    if rule == AUTO:
-        return picture.shown()
+    if rule == AUTO:  # a CT slice's own window would give one tissue another grey at each site
+        return picture.shown(CT_WINDOW.bounds if picture.modality == "CT" and picture.values.itemsize > 1 else None)
     if rule.name == "full_range":
         return picture.shown(picture.full_range)
     if rule == MINMAX:
