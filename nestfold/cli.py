@@ -1,5 +1,7 @@
 """The commands. Each parses, calls one function and prints; each imports only what it needs."""
 
+import atexit
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -284,4 +286,7 @@ def check_recipe(
 
 
 def main() -> None:
+    # By default Python's collector spends a tenth of a short command walking through the libraries' own objects.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.exit(exit_status(app))
