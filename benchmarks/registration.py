@@ -91,11 +91,14 @@ def subjects(folder: Path) -> Iterator[Subject]:
     regions = {name: Region.model_validate(box) for name, box in sinus.REGIONS.items()}
     synthetic = Judge(Template(head.scan(head.average_head(), np.eye(4), SPACING), regions))
     yield Subject(synthetic, partial(synthetic_scan, head.average_head()), np.eye(4))
-    real = Judge(read_template(folder)[1])
+    template_file, template = read_template(folder)
+    real = Judge(template)
     for path in sorted(folder.glob("*.nii.gz")):
         t1 = read_volume(path)
-        in_contrast = cache(partial(converted, shrunk(t1, 1.5)))
-        yield Subject(real, partial(real_scan, in_contrast), real.registrar.register(t1).pose)
+        in_contrast = cache(partial(converted, shrunk(t1, 2)))
+        yield Subject(
+            real, partial(resliced if path == template_file else tilted, in_contrast), real.registrar.register(t1).pose
+        )
 
 
 def synthetic_scan(parts: list[head.Blob], contrast: str, pose: np.ndarray) -> Volume:
@@ -106,7 +109,17 @@ def converted(t1: Volume, contrast: str) -> Volume:
     return t1 if contrast == "T1" else t1_scan_in(contrast, t1)
 
 
-def real_scan(in_contrast: Callable[[str], Volume], contrast: str, pose: np.ndarray) -> Volume:
+def tilted(in_contrast: Callable[[str], Volume], contrast: str, pose: np.ndarray) -> Volume:
+    """Moved with its own grid, as reslicing a head that its scan cuts off would leave it ending in mid-air."""
+    source = in_contrast(contrast)
+    around = (np.array([50, 50, 0]) / source.spacing).astype(int) * (contrast == "CT")  # room for the table
+    affine = source.affine.copy()
+    affine[:3, 3] = source.places(-around)
+    voxels = np.pad(source.voxels, around[:, None], constant_values=source.voxels.min())
+    return Volume(voxels, pose @ affine)
+
+
+def resliced(in_contrast: Callable[[str], Volume], contrast: str, pose: np.ndarray) -> Volume:
     source = in_contrast(contrast)
     middle = moved(source.places((np.array([source.voxels.shape]) - 1) / 2), pose)[0]
     affine = np.diag([SPACING, SPACING, SPACING, 1])
@@ -116,7 +129,7 @@ def real_scan(in_contrast: Callable[[str], Volume], contrast: str, pose: np.ndar
 
 
 def cut_off(scan: Volume, middle: np.ndarray, axis: int, low: float, high: float) -> Volume:
-    first, last = np.clip(scan.indices(middle)[axis] + np.array([low, high]) / SPACING, 0, None).astype(int)
+    first, last = np.clip(scan.indices(middle)[axis] + np.array([low, high]) / scan.spacing[axis], 0, None).astype(int)
     affine = scan.affine.copy()
     affine[:3, 3] += first * affine[:3, axis]
     return replace(scan, voxels=scan.voxels[(slice(None),) * axis + (slice(first, last),)], affine=affine)

@@ -38,7 +38,7 @@ class Registration:
     pose: np.ndarray  # rigid, from the template's mm to the scan's
     match: float  # the correlation with the template: the least of overall and around each region in the scan
     doubt: str | None
-    other_contrast: bool  # the scan's intensities were remapped to the template's
+    other_contrast: bool  # than the template's
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,12 @@ class Registrar:
         bands = Bands(small)
         banded_middle, banded_coarse = bands.levels(self._scales[1:])
         remapped = self._search_remapping(bands, banded_middle, banded_coarse, direct.overall)
-        if _gain(self._middle, banded_middle, middle, remapped.overall) < REMAPPING_GAIN:
-            return replace(found, doubt=found.doubt or self._only_outline(direct, banded_middle))
+        other_contrast = _gain(self._middle, banded_middle, middle, remapped.overall) >= REMAPPING_GAIN
+        if not other_contrast and not found.doubt and self._apart(direct.pose, remapped.pose) < DISTINCT * self._unit:
+            return replace(found, doubt=self._only_outline(direct, banded_middle))
         found = self._judged(remapped, banded_middle)
         doubt = self._too_little(remapped, banded_middle) or self._only_outline(remapped, banded_middle) or found.doubt
-        return replace(found, doubt=doubt, other_contrast=True)
+        return replace(found, doubt=doubt, other_contrast=other_contrast)
 
     def _search_directly(self, fine: Level, middle: Level, coarse: Level) -> _Answer:
         poses = self._middle.improve(middle, self._promising(coarse, 5), 12)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
+from data_prep.owned_folder import OwnedFolder
 from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
 from orchestrator.commands.run import run_study
 from orchestrator.observer import Observer
@@ -61,13 +62,16 @@ def run_demo(name: str, folder: Path, observer: Observer, workers: int | None) -
 
 def write_demo(name: str, folder: Path) -> Path:
     """The demo's study file, written with its cohort unless it is there from last time."""
-    study_file, cohort = folder / "study.yaml", folder / "cohort"
+    study_file = folder / "study.yaml"
     if study_file.exists():
         if MARK not in study_file.read_text(encoding="utf-8", errors="replace"):
             raise InputError(f"{study_file} is not the demo's. Choose another --out.")
         return study_file
-    demo = DEMOS[name]
-    data = demo.write_cohort(cohort, demo.patients, 0)
-    data |= {key: f"cohort/{data[key]}" for key in ("manifest", "template") if key in data}
-    write_study({"note": NOTE, "data": data, **demo.sections}, study_file)
+    demo, files = DEMOS[name], OwnedFolder.for_new_files(folder)
+    files.claim([study_file.name], folders=["cohort"])
+    with files.staging() as staging:
+        data = demo.write_cohort(staging / "cohort", demo.patients, 0)
+        data |= {key: f"cohort/{data[key]}" for key in ("manifest", "template") if key in data}
+        write_study({"note": NOTE, "data": data, **demo.sections}, staging / study_file.name)
+        files.move_in(staging, last=study_file.name)
     return study_file

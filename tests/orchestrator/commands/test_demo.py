@@ -16,3 +16,11 @@ def test_a_second_demo_resumes_its_own_study_and_spares_a_users(tmp_path):
     study_file.write_text("note: my own\n")
     with pytest.raises(InputError, match="not the demo's"):
         write_demo("endoscopy", tmp_path)
+
+
+def test_a_cohort_folder_of_the_users_is_left_alone(tmp_path):
+    (tmp_path / "cohort").mkdir()
+    (tmp_path / "cohort/sinuses.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"cohort/sinuses\.csv"):
+        write_demo("mri", tmp_path)
+    assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["mine"]

@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from data_prep.cohort.prepare import prepare
+from data_prep.errors import InputError
+from data_prep.manifest.samples import read_manifest
+from data_prep.manifest.table import read_table, write_table
+from data_prep.survey import measures
+from orchestrator.commands.init import start_study
+from orchestrator.search.study_plan import StudyPlan
+from orchestrator.study.reading import load_study
+from tests.data_prep.making import save_nifti, voxels
+
+PATIENTS = 12
+
+
+def started(folder, rows, **options):
+    """What init says, and its study, which must be good to plan and to prepare as it is."""
+    if rows:
+        write_table(folder / "cohort.csv", [{"patient": n, "label": "ab"[n % 2]} | row for n, row in enumerate(rows)])
+    said = start_study(folder / ("cohort.csv" if rows else "bids"), folder / "out/study.yaml", **options)
+    return said, load_study(folder / "out/study.yaml")
+
+
+def cohort_of(study, folder):
+    StudyPlan.of(study)
+    return prepare(read_manifest(study.data), study.data, folder / "prepared", workers=1)
+
+
+def nodules(folder):
+    """Balls of 20 mm and 40 HU in lung, off centre. The fourth scan has thick slices."""
+    rows = []
+    for number in range(PATIENTS):
+        spacing = (1, 1, 5 if number == 3 else 2)
+        x, y, z = np.ogrid[-20 : 40 : spacing[0], -30 : 30 : spacing[1], -30 : 30 : spacing[2]]
+        ball = x**2 + y**2 + z**2 < 100
+        noise = np.random.default_rng(number).integers(-20, 20, ball.shape)
+        for name, array in (("ct", np.where(ball, 40, -850) + noise), ("seg", ball)):
+            save_nifti(folder / f"{name}{number}.nii", array.astype(np.int16), np.diag([*spacing, 1]))
+        rows.append({"CT file": f"ct{number}.nii", "Segmentation": f"seg{number}.nii"})
+    return rows
+
+
+def test_ct_with_masks_gets_a_crop_a_window_and_true_spacing_each_with_a_reason(tmp_path):
+    said, study = started(tmp_path, nodules(tmp_path))
+    data = study.data
+    assert (data.crop, data.spacing, data.intensity[0].bounds) == ("mask", (1, 1, 2), (-900, 100))
+    assert data.columns == {"path": "CT file", "mask": "Segmentation"}
+    cohort = cohort_of(study, tmp_path)
+    share_of_ball = (500 * cohort.pixels[0].astype(float) - 400 + 850) / 890
+    assert 2 * share_of_ball.sum() == pytest.approx(4 / 3 * np.pi * 10**3, rel=0.05)
+    lines = {line.split(":")[0].strip(): line for line in (tmp_path / "out/study.yaml").read_text().splitlines()}
+    assert all("# " in lines[key] for key in ("crop", "size", "spacing", "intensity"))
+    assert said.findings[2:] == ["  row 5, ct3.nii: its spacing is 1 x 1 x 5 mm, and the median is 1 x 1 x 2"]
+    assert "# Outlier in row 5" in lines
+
+
+def test_labels_and_the_order_of_rows_change_no_setting_and_few_pixels_are_read(tmp_path, monkeypatch):
+    read = []
+    monkeypatch.setattr(measures, "MOST_SCANS", 4)
+    monkeypatch.setattr(
+        measures, "read_volume", lambda file, real=measures.read_volume, **_: read.append(file) or real(file)
+    )
+    rows, found = nodules(tmp_path), []
+    for own in (rows, [row | {"label": "xyz"[n % 3]} for n, row in enumerate(rows[::-1])]):
+        found.append(started(tmp_path, own)[1].data.preprocessing("volume"))
+        (tmp_path / "out/study.yaml").unlink()
+    assert found[0] == found[1]
+    assert len(read) == 8 and read[:4] == read[4:]
+
+
+def test_a_row_without_a_mask_means_no_crop_and_bad_files_are_named(tmp_path):
+    rows = nodules(tmp_path)
+    rows[0]["Segmentation"] = ""
+    (tmp_path / "ct1.nii").write_text("damaged")
+    (tmp_path / "ct2.nii").unlink()
+    said, study = started(tmp_path, rows)
+    assert (study.data.crop, study.data.size) == (None, (60, 60, 32))
+    assert "ct1.nii: it cannot be read" in said.findings[2] and "ct2.nii: it does not exist" in said.findings[3]
+
+
+def test_columns_of_scans_become_channels_with_a_rule_each(tmp_path):
+    rows = [{"ct": row["CT file"], "pet": f"pet{n}.nii"} for n, row in enumerate(nodules(tmp_path))]
+    for number in range(PATIENTS):
+        save_nifti(tmp_path / f"pet{number}.nii", voxels(number, (15, 15, 15)), np.diag([4, 4, 4, 1]))
+    _, study = started(tmp_path, rows)
+    assert study.data.channels == ["ct", "pet"]
+    assert [rule.name for rule in study.data.intensity] == ["window", "robust"]
+
+
+def test_deep_pictures_get_one_window_and_a_size_of_their_shape(tmp_path):
+    for number in range(PATIENTS):
+        values = np.random.default_rng(number).integers(0, 1000, (100, 200), np.uint16)
+        values[0, 0] = 65535
+        Image.fromarray(values).save(tmp_path / f"{number}.png")
+    _, study = started(tmp_path, [{"path": f"{number}.png"} for number in range(PATIENTS)])
+    assert study.data.size == (96, 192)
+    assert cohort_of(study, tmp_path).pixels[:, :, 10:-10].mean() == pytest.approx(127, abs=5)
+
+
+def test_users_text_stays_text_in_the_study_file(tmp_path):
+    rows = [{"path": f"{n}.nii", "label": "no" if n > 4 else 'a: "b" #1'} for n in range(PATIENTS)]
+    for number in range(PATIENTS):
+        save_nifti(tmp_path / f"{number}.nii", voxels(number))
+    assert started(tmp_path, rows)[1].data.positive == 'a: "b" #1'
+
+
+@pytest.fixture
+def bids(tmp_path):
+    root = tmp_path / "bids"
+    for number in range(PATIENTS):
+        for session in (1, 2)[: 1 + (number == 0)]:
+            visit = root / f"sub-{number:02}/ses-{session}"
+            for seed, name in enumerate(
+                ["anat/_T2w", "anat/_T1w", "func/_task-x_bold", "anat/_FLAIR"][: 3 + number % 2]
+            ):
+                file = name.replace("/", f"/sub-{number:02}_ses-{session}") + ".nii.gz"
+                save_nifti(visit / file, voxels(100 * number + 10 * session + seed))
+    for other in ("derivatives/tool", "sourcedata"):
+        save_nifti(root / other / "sub-01/anat/sub-01_PDw.nii.gz", voxels())
+    groups = ["ill" if number % 2 else "well" for number in range(PATIENTS - 1)] + ["n/a"]
+    rows = "".join(f"sub-{number:02}\t{40 + number}\t{group}\n" for number, group in enumerate(groups))
+    (root / "participants.tsv").write_text(f"participant_id\tage\tgroup\n{rows}")
+    (root / "sub-00/sub-00_sessions.tsv").write_text("session_id\tage\nses-1\tn/a\nses-2\t42\n")
+    return root
+
+
+def test_bids_gives_a_row_for_each_session_with_its_sequences_as_channels(bids, tmp_path):
+    said, study = started(tmp_path, None, label="Group")
+    assert study.data.channels == ["T1w", "T2w"]
+    cohort = cohort_of(study, tmp_path)
+    assert cohort.classes == ["ill", "well"] and cohort.pixels.shape[:2] == (PATIENTS, 2)
+    assert cohort.samples[["sample", "patient", "age"]][:2].to_numpy().tolist() == [
+        ["sub-00_ses-1", "sub-00", "40"],
+        ["sub-00_ses-2", "sub-00", "42"],
+    ]
+    assert "group" not in cohort.samples
+    assert "FLAIR (in 6 of 13)" in said.findings[-2] and said.findings[-1] == "1 left out with no group: sub-11_ses-1"
+
+
+def test_bids_sequences_can_be_chosen(bids, tmp_path):
+    started(tmp_path, None, label="group", channels=["T2w"])
+    assert read_table(tmp_path / "out/manifest.csv")["path"].str.endswith("_T2w.nii.gz").all()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("", {}, r"columns are \['age', 'group'\]. Name the class's with --label"),
+        ("", {"label": "diagnosis"}, "has no column 'diagnosis'"),
+        ("", {"label": "group", "channels": ["PDw"]}, r"are \['FLAIR', 'T1w', 'T2w'\]"),
+        ("sourcedata", {}, "no participants.tsv"),
+        ("sub-00", {}, "part of a BIDS data set"),
+    ],
+)
+def test_bids_subjects_never_become_classes_and_a_refusal_writes_nothing(bids, tmp_path, source, options, message):
+    with pytest.raises(InputError, match=message):
+        start_study(bids / source, tmp_path / "out/study.yaml", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["study.yaml", "manifest.csv"])
+def test_nothing_of_the_users_is_replaced_even_through_a_link(bids, tmp_path, name):
+    (tmp_path / name).symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match=name):
+        start_study(bids, tmp_path / "study.yaml", label="group")
+    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["bids", name]
