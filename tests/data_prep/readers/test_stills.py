@@ -11,7 +11,7 @@ from data_prep.errors import InputError
 from data_prep.readers.dicom.files import is_series
 from data_prep.readers.formats import kind_of
 from data_prep.readers.reading import read_header, read_image, read_picture, read_volume
-from tests.data_prep.making import picture
+from tests.data_prep.making import picture, prepared
 from tests.data_prep.readers.dicom_files import image, item, save
 
 RAMP = np.arange(4096, dtype=np.uint16).reshape(32, 128)
@@ -101,6 +101,16 @@ def test_spacing_and_aspect_are_height_then_width(tmp_path):
         found, header = read_picture(path), read_header(path)
         assert (found.spacing, found.aspect, found.modality) == (spacing, 2, "DX")
         assert (header.kind, header.shape, header.spacing) == ("image", RAMP.shape, spacing)
+
+
+def test_a_cohort_s_radiographs_keep_their_own_windows_but_its_ct_slices_share_one(tmp_path):
+    values = np.tile(np.arange(8, dtype=np.int16) * 100, (8, 1))
+    for modality, expected in (("DX", [64, 32]), ("CT", [153, 153])):
+        for width in (800, 1600):
+            facts = {"WindowCenter": width / 2, "WindowWidth": width, "Modality": modality}
+            save(image(values, **facts), tmp_path / modality / f"IM{width:04}")
+        cohort = prepared(tmp_path / modality, [{"path": "IM0800"}, {"path": "IM1600"}], for_prediction=True)
+        assert cohort.pixels[:, 0, 0, 2].tolist() == expected
 
 
 def test_stills_are_images_and_a_film_is_refused_as_one(tmp_path):
