@@ -26,7 +26,7 @@ def write_qc_page(
 ) -> None:
     import jinja2
 
-    odd = oddities(samples, preprocessing.channels)
+    odd = oddities([sample for sample in samples if not sample.fault], preprocessing.channels)
     shown = worth_a_look(samples, odd, MOST_PICTURES // len(preprocessing.intensity))
     regions = template.regions.items() if template else ()
     page = jinja2.Template(Path(__file__).with_name("qc.html.j2").read_text(encoding="utf-8"), autoescape=True)

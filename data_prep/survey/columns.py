@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from data_prep.manifest.headers import header_key
-from data_prep.manifest.marks import locate
+from data_prep.manifest.locating import locate
 from data_prep.readers.formats import is_series, kind_of
 
 MASK_HEADER = re.compile(r"mask|(^|_)(seg|roi|label|annotation|contour|gt(_|$))")

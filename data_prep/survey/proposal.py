@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from data_prep.manifest.headers import header_key
-from data_prep.manifest.marks import locate
+from data_prep.manifest.locating import locate
 from data_prep.qc.outliers import dimensions, has_unusual_lengths
 from data_prep.settings import AXES, DEFAULT_SIZES, Kind
 from data_prep.survey.columns import FileColumns

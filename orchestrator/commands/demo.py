@@ -8,9 +8,11 @@ from typing import Any
 from data_prep.errors import InputError
 from data_prep.owned_folder import OwnedFolder
 from data_prep.phantoms import write_endoscopy_cohort, write_sinus_cohort
+from orchestrator.commands.prepare import claim_run_folder
 from orchestrator.commands.run import run_study
 from orchestrator.observer import Observer
 from orchestrator.report.output import Report
+from orchestrator.storage.run_folder import RunFolder
 from orchestrator.study.reading import load_study, write_study
 
 MARK = "nestfold demo"  # how a second demo knows its own study file
@@ -57,6 +59,7 @@ DEMOS = {
 
 
 def run_demo(name: str, folder: Path, observer: Observer, workers: int | None) -> Report:
+    claim_run_folder(RunFolder(folder / "run"), [])
     return run_study(load_study(write_demo(name, folder)), folder / "run", observer, workers, address=None)
 
 

@@ -10,7 +10,7 @@ from data_prep.errors import InputError
 from data_prep.manifest.bids import bids_root, rows_from_bids
 from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
-from data_prep.manifest.naming import label_key, usual_spellings
+from data_prep.manifest.naming import label_key, legible, usual_spellings
 from data_prep.manifest.table import read_table, write_table
 from data_prep.owned_folder import OwnedFolder
 from data_prep.survey.columns import FileColumns
@@ -126,7 +126,7 @@ def _findings(proposal: Proposal, table: pd.DataFrame, columns: FileColumns) -> 
     if proposal.outliers:
         lines.append(f"Unlike the rest, and worth a look ({len(proposal.outliers):,}):")
     for row, oddities in sorted(proposal.outliers.items())[:MOST_OUTLIERS]:
-        lines.append(f"  row {row}, {table.loc[row, columns.scans[0]]}: {'; '.join(oddities)}")
+        lines.append(f"  row {row}, {legible(table[columns.scans[0]][row])}: {'; '.join(oddities)}")
     if (more := len(proposal.outliers) - MOST_OUTLIERS) > 0:
         lines.append(f"  and {more:,} more")
     return lines
