@@ -1,4 +1,4 @@
-"""`check`: validate and audit a study, and say what it will cost."""
+"""`check`: validate and audit a study, and say what it can detect and what it will cost."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,9 +13,12 @@ from data_prep.cohort.cache import cache_part
 from data_prep.cohort.prepared import COHORT_FILES, QC_FILE, Cohort
 from data_prep.errors import InputError
 from data_prep.owned_folder import OwnedFolder
+from orchestrator.evaluation.cases import Cases
 from orchestrator.observer import Observer
 from orchestrator.progress import duration
+from orchestrator.report.text.power import power_text
 from orchestrator.search.fits import FitMaker
+from orchestrator.search.folds import folds_table
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.schema import Study
@@ -55,6 +58,7 @@ def check_study(study: Study, observer: Observer, workers: int | None) -> Iterat
             if len(finding.details) > DETAILS_SHOWN:
                 yield f"    and {len(finding.details) - DETAILS_SHOWN} more, which `prepare` lists in run.json"
             yield from (f"    {line}" for line in finding.advice.splitlines())
+        yield _power(plan, cohort)
         yield from _estimated(plan, cohort, workers)
 
 
@@ -100,6 +104,12 @@ def _validation(searches: list[SearchPlan], study: Study) -> str:
         return f"{len(searches[0].inner)} inner fold(s) give its threshold and calibration{decline}"
     why = "too few outer folds or patients for inner folds" if study.search.validate_fixed else "no inner fits"
     return f"with {why}, it may get no threshold or calibration"
+
+
+def _power(plan: StudyPlan, cohort: Cohort) -> str:
+    held_out = folds_table(cohort.samples, plan.folds[:1]).dropna(subset="outer").astype({"outer": int})
+    cases = Cases.in_order(held_out, cohort.classes, cohort.positive)
+    return power_text(cases, plan.study.folds.repeats, redrawn="fold" not in cohort.samples)
 
 
 def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator[str]:

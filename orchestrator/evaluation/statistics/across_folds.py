@@ -16,8 +16,10 @@ NEAR_TOP = 4  # positives with at most this many negatives above them show how s
 class AlignedFolds:
     """One class against the rest in one repeat. A fold that lacks either side does not count."""
 
-    def __init__(self, truth: np.ndarray, scores: np.ndarray, folds: Sequence[np.ndarray], shares: np.ndarray) -> None:
-        """`folds` holds each fold's positions in `truth` and `scores`, and `shares` how much it counts."""
+    def __init__(
+        self, truth: np.ndarray, scores: np.ndarray, units: np.ndarray, folds: Sequence[np.ndarray], shares: np.ndarray
+    ) -> None:
+        """`folds` holds each fold's positions in the first three, and `shares` how much it counts."""
         self._prevalence = float(truth.mean())
         # For each sample: its weight among its side, the share of its pairs that are out of order, and how many of
         # its fold's negatives lie above it, lie above or level with it, and there are.
@@ -31,6 +33,9 @@ class AlignedFolds:
                 self._wrong[hits] = (above[hits] + reached[hits]) / (2 * len(misses))
                 self._wrong[misses] = 1 - np.mean(_counts_above(scores[misses], scores[hits]), axis=0) / len(hits)
         self._sides = hits, misses = [np.flatnonzero((self._weight > 0) & side) for side in (truth, ~truth)]
+        # A patient's samples that score alike mark out no more gaps than one would.
+        alike = _design_effect((above + reached)[misses] / negatives[misses] - 1, units[misses])
+        above, reached, negatives = above / alike, reached / alike, negatives / alike
         # Each sample is spread over the false positive rates that its fold cannot tell apart: for a positive, the gap
         # between two negatives. Where the curve starts as the rate to the power `steepness`, those found before any
         # negative crowd towards 0 in the same way, and the others lie `lead` of a gap earlier than an even spread.
@@ -68,6 +73,12 @@ def _counts_above(scores: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, n
     """For each score: how many of `others` are higher, and how many are no lower."""
     ordered = np.sort(-others)
     return np.searchsorted(ordered, -scores, "left"), np.searchsorted(ordered, -scores, "right")
+
+
+def _design_effect(deviations: np.ndarray, units: np.ndarray) -> float:
+    """How many samples tell as much as one independent one."""
+    apart = deviations @ deviations
+    return max(round(float((np.bincount(units, deviations) ** 2).sum() / apart), 9), 1.0) if apart else 1.0
 
 
 def _steepness(negatives_above: np.ndarray, weights: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -99,7 +99,9 @@ def _headline(cases: Cases, arm: Arm, ranking: Ranking) -> Measure:
         places = [np.searchsorted(rows, folds[fold]) for fold in own]
         classes = [(cases.labels[rows] == c, arm.log_odds[rows, c]) for c in ranked]
         areas_of[rows[0]] = [
-            AlignedFolds(*each, places, cases.fold_shares[own]).areas if len(own) > 1 else partial(areas, *each)
+            AlignedFolds(*each, cases.units[rows], places, cases.fold_shares[own]).areas
+            if len(own) > 1
+            else partial(areas, *each)
             for each in classes
         ]
 
@@ -149,7 +151,8 @@ class Bootstrap:
         for i, arm in enumerate(arms):
             folds = fold_values(self.cases, arm, ranking)
             unfinished = {name: Estimate(values) for name, values in folds.items()}
-            estimates.append(self._summarise(measures[i], drawn[i], folds, share=True) if i in drawn else unfinished)
+            found = self._summarise(measures[i], drawn[i], folds, share=True) if i in drawn else unfinished
+            estimates.append(found | _class_means_widened(found, len(self.cases.classes)))
         return estimates
 
     def statistic(self, measure: Measure, *, share: bool = False, most_draws: int | None = None) -> Estimates:
@@ -192,6 +195,18 @@ class Bootstrap:
             low, high = score_limits(self.cases, name, value, error, self.freedom) if share else around
             estimates[name] = Estimate(own_folds, value, low, high, draws, repeats)
         return estimates
+
+
+def _class_means_widened(estimates: Estimates, classes: int) -> Estimates:
+    """A mean over classes is no surer than any one of them allows. The draws miss that for a class seldom hit."""
+    widened = {}
+    for name, part in ("balanced_accuracy", "recall"), ("f1_macro", "f1"):
+        mean, parts = estimates[name], [estimates[f"{part}/{c}"] for c in range(classes)]
+        low, high = (
+            mean.value + np.array([[one.ci_low - one.value, one.ci_high - one.value] for one in parts]) / classes
+        ).T
+        widened[name] = replace(mean, ci_low=np.min([mean.ci_low, *low]), ci_high=np.max([mean.ci_high, *high]))
+    return widened
 
 
 def t_test(difference: float, error: float, freedom: float) -> dict[str, float]:

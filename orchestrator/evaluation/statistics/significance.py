@@ -12,7 +12,7 @@ ALPHA = 0.05
 POWER = 0.8
 # Repeats train on the same patients again, so however many there are, they cannot average out which patients those
 # were. The variance for training is therefore never less than this share of that for the test patients.
-LEAST_FOR_TRAINING = 1 / 3
+LEAST_FOR_TRAINING = 0.4
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,10 @@ def of_other_readers(bootstrap: Bootstrap, pooled: Estimate, each: list[Estimate
     shares, luck = counts / counts.sum(), draws - values[:, None]
     own = shares @ np.nanmean((luck - shares @ luck) ** 2, axis=1) * (shares @ shares) / (1 - shares @ shares)
     shared = np.sqrt(np.maximum(bootstrap.standard_error(pooled.draws) ** 2 - own, 0))
-    return Uncertainty.of_sum(between(values, shares), Uncertainty(shared, bootstrap.freedom))
+    readers = between(values, shares)
+    total = Uncertainty.of_sum(readers, Uncertainty(shared, bootstrap.freedom))
+    # Two or three readers often agree by luck, and Satterthwaite's rule would then forget how few they are.
+    return Uncertainty(total.error, min(total.freedom, readers.freedom * len(values)))
 
 
 def holm(p: np.ndarray) -> np.ndarray:

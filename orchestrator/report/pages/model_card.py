@@ -18,8 +18,8 @@ RANGE = (
     "meant to hold the true score of these very weights."
 )
 NO_RANGE = (
-    "The study tested one model, and these are other weights. Nothing shows how far they may score from it, so they may "
-    "well lie outside its intervals. A study with outer folds or repeats gives a range for them."
+    "The study tested one model, and these are other weights. Nothing shows how far they may score from it, so they "
+    "may well lie outside its intervals. A study with outer folds or repeats gives a range for them."
 )
 
 
@@ -40,8 +40,8 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "## Expected performance",
         "",
         f"This is the study's nested estimate for the method, from {scheme} grouped by patient, at "
-        f"{study.label_fractions[-1]:.0%} of the labels. It holds for patients like the study's; other patients need an "
-        "external validation, by `predict` with labels.",
+        f"{study.label_fractions[-1]:.0%} of the labels. It holds for patients like the study's; other patients need "
+        "an external validation, by `predict` with labels.",
         *(
             ["If this method was picked for having the best outer score of several, the estimate is optimistic."]
             if len(study.methods) > 1

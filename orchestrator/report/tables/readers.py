@@ -27,9 +27,9 @@ def readers(results: Results, values: pd.DataFrame) -> Table:
 
     caption = (
         "Each model's held-out answers (the largest raw probability) on the cases that the reader answered. A group "
-        "pools its readers' answers, and its interval and p allow for other such readers as well as other patients. All "
-        "are conditional on the fitted models, and not adjusted for their number. Finding no difference does not show "
-        f"equivalence. {READERS_AUROC}{at_fraction(results)}"
+        "pools its readers' answers, and its interval and p allow for other such readers as well as other patients. "
+        "All are conditional on the fitted models, and not adjusted for their number. Finding no difference does not "
+        f"show equivalence. {READERS_AUROC}{at_fraction(results)}"
     )
     chosen = pd.concat([values[values["metric"] == metric] for metric in ("accuracy", "auroc")])
     named = chosen.assign(reader=chosen["reader"].where(chosen["kind"] == "reader", chosen["reader"] + " (pooled)"))

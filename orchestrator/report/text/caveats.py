@@ -36,8 +36,8 @@ def versions_note(seen: int) -> str:
     if seen == 1:
         return "Outer scores were seen for 1 version of the study."
     return (
-        f"Outer scores were seen for {seen} versions of the study, this one included, so the test folds may have guided "
-        "its design, and the scores may be optimistic."
+        f"Outer scores were seen for {seen} versions of the study, this one included, so the test folds may have "
+        "guided its design, and the scores may be optimistic."
     )
 
 

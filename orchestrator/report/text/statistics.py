@@ -35,6 +35,6 @@ def _comparing(results: Results) -> str:
     fits = "models" if results.cases.shared_test_set else "folds"
     holm = " Verdicts use Holm's adjustment within each metric and label fraction." if len(results.methods) > 2 else ""
     return (
-        f"{start} a two-sided t-test that allows for retraining: its variance is that of the paired bootstrap plus that "
-        f"of the mean difference over the {fits}, with Satterthwaite's degrees of freedom.{holm}"
+        f"{start} a two-sided t-test that allows for retraining: its variance is that of the paired bootstrap plus "
+        f"that of the mean difference over the {fits}, with Satterthwaite's degrees of freedom.{holm}"
     )

@@ -77,6 +77,7 @@ def test_each_method_is_packed_by_its_own_memory_within_the_cores(check):
     assert "large needs 0.9 GB a fit, and gets 0.5 of a card: 2 at a time" in said
     assert "small needs 0.0 GB a fit, and gets 0.125 of a card: 6 at a time" in said
     assert "with 2 to 6 at a time on Pretend card in bfloat16" in said
+    assert "Power: a true difference in AUROC of about 0." in said and "with 3 `folds.repeats`" in said
     assert said.count("no deterministic GPU kernel for put_") == 1
 
 

@@ -1,72 +1,74 @@
-"""Error rates in seeded simulations. Run as a module, it prints the figures in docs/statistics.md."""
+"""Error rates in synthetic studies whose learners are really retrained. Run as a module, it prints docs/statistics.md's.
+
+Its argument is the number of studies in each row.
+"""
+
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from orchestrator.evaluation.cases import Arm
-from orchestrator.evaluation.statistics.resampling import Bootstrap, fold_values, permutation_tests
-from orchestrator.evaluation.statistics.significance import corrected_t_test
-from tests.orchestrator.evaluation.synthetic import TWO, cases_and_arm, probabilities, shared_noise
+from orchestrator.evaluation.statistics.resampling import Bootstrap, t_test
+from orchestrator.evaluation.statistics.significance import ALPHA, compare, of_other_readers, one_model_range
+from tests.orchestrator.evaluation.retraining import Design, Learner, Study, signal_for
 
-METRICS = ("auroc", "auprc", "accuracy", "f1_weighted")
-
-
-def coverage(studies, skill=1.5, classes=TWO, **design):
-    """How often each 95% interval holds the score that the same model has on 50,000 patients."""
-    generator = np.random.default_rng(0)
-    truth = fold_values(*cases_and_arm(generator, skill, classes, patients=50_000, folds=1), "overall")
-    covered = []
-    for seed in range(studies):
-        cases, arm = cases_and_arm(generator, skill, classes, **design)
-        (estimates,) = Bootstrap(cases, 300, seed).estimate([arm])
-        covered.append({name: estimates[name].ci_low <= truth[name][0] <= estimates[name].ci_high for name in METRICS})
-    return pd.DataFrame(covered).mean()
+METRICS = ("auroc", "auprc", "accuracy", "f1_weighted", "balanced_accuracy", "f1_macro")
+DRAWS = 200
+STEADY, ERRATIC = Learner(slice(10), 0.3), Learner(slice(10), 0.5, bad_seeds=0.8)
+# The signal, and two learners. In all but the last they are equally good.
+RIVALS = {
+    "two seeds": (signal_for(0.88, 10), ERRATIC, ERRATIC),
+    "other features": (signal_for(0.88, 80), Learner(slice(40)), Learner(slice(40, 80))),
+    "a true lead": (signal_for(0.88, 18), Learner(slice(18), 0.2), Learner(slice(13), 0.2)),
+}
 
 
-def permutation_rejections(studies, **design):
-    """Two equally good methods whose errors are correlated with each other and within a patient."""
-    generator, p = np.random.default_rng(1), []
-    for seed in range(studies):
-        cases, _ = cases_and_arm(generator, **design)
-        noise = shared_noise(generator, cases.rows, 2)
-        pair = tuple(Arm("", 1.0, probabilities(generator, cases.rows, noise=noise)) for _ in range(2))
-        p += permutation_tests(cases, [pair], 199, seed, METRICS)
-    return (pd.DataFrame(p) <= 0.05).mean()
+def coverage(studies, design, auroc, learner=STEADY, seed=0):
+    """By metric: the truth, the bias, and how often the interval holds the tested models' true score, and the range a final model's."""
+    generator, rows = np.random.default_rng(seed), []
+    for number in range(studies):
+        study = Study(generator, design, signal_for(auroc, learner.features.stop))
+        arm, models = study.cross_validate(learner)
+        bootstrap = Bootstrap(study.cases, DRAWS, number)
+        [found], truth = bootstrap.estimate([arm]), study.truth(models, study.cases.fold_shares)
+        final = study.truth([study.train(learner)])
+        for name in METRICS:
+            one, (low, high) = found[name], one_model_range(bootstrap, name, found[name])
+            held = one.ci_low <= truth[name] <= one.ci_high, low <= final[name] <= high
+            rows.append((name, truth[name], one.value - truth[name], *held))
+    return (
+        pd.DataFrame(rows, columns=["metric", "truth", "bias", "interval", "range"])
+        .groupby("metric", sort=False)
+        .mean()
+    )
 
 
-def seed_rejections(studies, **design):
-    """One linear classifier trained twice on each fold, with noise in its weights."""
-    generator, p = np.random.default_rng(2), []
-    for seed in range(studies):
-        cases, _ = cases_and_arm(generator, **design)
-        features = shared_noise(generator, cases.rows, 12) + 0.5 * (cases.labels == 0)[:, None]
-        pair = tuple(Arm("", 1.0, _trained(generator, cases, features)) for _ in range(2))
-        first, second = (fold_values(cases, arm, "overall")["auroc"] for arm in pair)
-        corrected = corrected_t_test(first - second, 1 / (len(first) - 1))["p"]
-        permuted = permutation_tests(cases, [pair], 199, seed, ["auroc"])[0]["auroc"]
-        p.append({"corrected t-test": corrected, "permutation test": permuted})
-    return (pd.DataFrame(p) <= 0.05).mean()
+def verdicts(studies, design, rivals, seed=0):
+    """By metric: the mean difference, the mean detectable one, and how often a difference is declared."""
+    generator, (signal, *learners), rows = np.random.default_rng(seed), RIVALS[rivals], []
+    for number in range(studies):
+        study = Study(generator, design, signal)
+        bootstrap = Bootstrap(study.cases, DRAWS, number)
+        first, second = bootstrap.estimate([study.cross_validate(learner)[0] for learner in learners])
+        rows += [{"metric": name} | compare(bootstrap, first[name], second[name]) for name in METRICS]
+    found = pd.DataFrame(rows).assign(declared=lambda rows: rows["p"] <= ALPHA)
+    return found.groupby("metric", sort=False)[["difference", "detectable", "declared"]].mean()
 
 
-def _trained(generator, cases, features):
-    margins = np.empty(len(features))
-    for rows in cases.folds.values():
-        train, labels = np.delete(features, rows, 0), np.delete(cases.labels, rows)
-        weights = train[labels == 0].mean(0) - train[labels == 1].mean(0) + generator.normal(0, 0.5, train.shape[1])
-        margins[rows] = (features[rows] - train.mean(0)) @ weights
-    return softmax(np.stack([margins, -margins], axis=1) / 2, axis=1)
-
-
-if __name__ == "__main__":
-    designs = {  # with two classes, AUROC is the normal distribution function of the skill
-        "200 patients, 5 folds, AUROC 0.76": {"patients": 200, "skill": 0.7},
-        "200 patients, 5 folds, AUROC 0.93": {"patients": 200},
-        "200 patients, 5 folds, AUROC 0.996": {"patients": 200, "skill": 2.66},
-        "200 patients, 5 folds, 3 classes": {"patients": 200, "classes": ("a", "b", "c")},
-        "60 patients, 5 folds": {"patients": 60},
-        "100 patients, one test set": {"patients": 100, "folds": 1},
-    }
-    print(pd.DataFrame({name: coverage(1000, **design) for name, design in designs.items()}).T)
-    print("Equal methods called different:", permutation_rejections(1000, patients=200).to_dict())
-    print("Two seeds called different:", seed_rejections(1000, patients=200).to_dict())
+def reader_verdicts(studies, readers, seed=0):
+    """How often a model differs from readers who are as good on average (0.8), with an SD of 0.04 between them."""
+    generator, declared = np.random.default_rng(seed), []
+    cases = Study(generator, Design(patients=250), np.ones(1)).cases
+    bootstrap = Bootstrap(cases.pooled, DRAWS, seed)
+    for _ in range(studies):
+        skills = np.r_[0.8, generator.normal(0.8, 0.04, readers)]
+        luck = np.where(
+            generator.random((readers + 1, 250)) < 0.6, generator.random(250), generator.random((readers + 1, 250))
+        )
+        right = luck < skills[:, None]
+        leads = right[0] - np.vstack([right[1:], right[1:].mean(0)])
+        *each, pooled = bootstrap.statistic(
+            lambda rows, w, leads=leads: dict(enumerate(leads[:, rows] @ w / w.sum(0)))
+        ).values()
+        total = of_other_readers(bootstrap, pooled, each, np.ones(readers))
+        declared.append(t_test(pooled.value, total.error, total.freedom)["p"] <= ALPHA)
+    return np.mean(declared)

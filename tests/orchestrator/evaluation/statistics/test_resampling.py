@@ -7,22 +7,9 @@ from scipy import stats
 from orchestrator.evaluation.cases import Arm
 from orchestrator.evaluation.statistics import resampling
 from orchestrator.evaluation.statistics.metrics import score
-from orchestrator.evaluation.statistics.resampling import permutation_tests
-from tests.orchestrator.evaluation import simulations
+from orchestrator.evaluation.statistics.resampling import Bootstrap
 from tests.orchestrator.evaluation.shortcuts import estimate, tables_of
 from tests.orchestrator.evaluation.synthetic import cases_and_arm, probabilities
-
-
-@pytest.mark.slow
-def test_intervals_cover_the_truth_with_correlated_pairs():
-    covered = simulations.coverage(500, patients=200)
-    assert covered.between(0.92, 0.97).all(), covered
-
-
-@pytest.mark.slow
-def test_the_permutation_test_keeps_its_size():
-    rejected = simulations.permutation_rejections(400, patients=100)
-    assert rejected.between(0.03, 0.07).all(), rejected
 
 
 @pytest.mark.parametrize("copies", ["rows", "repeats"])
@@ -42,7 +29,7 @@ def test_the_same_patients_again_narrow_nothing(copies):
 def test_auroc_and_its_error_agree_with_cvauc():
     # R's cvAUC 1.1.4 on these rows: ci.pooled.cvAUC(split(p, outer), split(y, outer), ids = split(patient, outer)).
     found = estimate(*cases_and_arm(np.random.default_rng(5), patients=400), resamples=10_000)
-    assert found.mean == pytest.approx(0.926686995744)
+    assert found.value == pytest.approx(0.926686995744)
     assert found.draws.std() == pytest.approx(0.01132639, rel=0.05)
 
 
@@ -73,30 +60,21 @@ def test_working_in_blocks_changes_nothing(monkeypatch):
     assert estimate(cases, arm, resamples=300).draws == pytest.approx(whole.draws, nan_ok=True)
 
 
-def test_the_permutation_test_agrees_with_scipys_exact_one_and_ignores_scale():
-    generator = np.random.default_rng(3)
-    cases, arm = cases_and_arm(generator, 2, patients=9, folds=1)
-    other = Arm("other", 1.0, probabilities(generator, cases.rows, skill=0.5))
-    ranks = np.concatenate([stats.rankdata(each.probabilities[:, 0]).reshape(9, 2) for each in (arm, other)])
-
-    def difference(first, second):
-        sides = (ranks[side].ravel() for side in (first, second))
-        # AUROC is half of one plus the mean sign over all pairs of a positive and a negative.
-        return (
-            np.subtract(*(np.sign(side[cases.labels == 0, None] - side[cases.labels == 1]).mean() for side in sides))
-            / 2
-        )
-
-    exact = stats.permutation_test([np.arange(9), np.arange(9, 18)], difference, permutation_type="samples").pvalue
-    shrunk = Arm("shrunk", 1.0, 0.5 + (arm.probabilities - 0.5) / 100)
-    tests = permutation_tests(cases, [(arm, other), (shrunk, other), (arm, shrunk)], 20_000, 0)
-    assert tests[0]["auroc"] == pytest.approx(exact, abs=0.01)
-    assert tests[1] == tests[0]
-    assert set(tests[2].values()) == {1}
+def test_patients_joined_by_near_copies_count_as_one():
+    cases, arm = cases_and_arm(np.random.default_rng(0), sides=1)
+    rows = np.arange(len(cases.rows)).repeat(4)
+    copies = cases.take(rows).rows.assign(unit=lambda rows: rows["patient"], patient=range(len(rows)))
+    once, joined = (
+        estimate(*each, "accuracy") for each in [(cases, arm), (replace(cases, rows=copies), arm.take(rows))]
+    )
+    assert (joined.ci_low, joined.ci_high) == pytest.approx((once.ci_low, once.ci_high))
 
 
-def test_the_smallest_permutation_p_is_one_over_draws_plus_one():
-    generator = np.random.default_rng(0)
-    cases, arm = cases_and_arm(generator, 6)
-    guess = Arm("guess", 1.0, probabilities(generator, cases.rows, skill=0))
-    assert permutation_tests(cases, [(arm, guess)], 99, 0)[0]["auroc"] == 0.01
+def test_a_subset_and_any_statistic_share_the_draws():
+    cases, arm = cases_and_arm(np.random.default_rng(0))
+    bootstrap, ill, right = Bootstrap(cases, 100, 0), np.flatnonzero(cases.labels == 0), arm.chosen == cases.labels
+    whole = bootstrap.estimate([arm])[0]
+    part = bootstrap.on(cases.take(ill)).estimate([arm.take(ill)], "none")[0]
+    own = bootstrap.statistic(lambda rows, weights: {"right": right[rows] @ weights / weights.sum(0)})
+    assert part["accuracy"].draws == pytest.approx(whole["sensitivity"].draws)
+    assert own["right"].draws == pytest.approx(whole["accuracy"].draws)
