@@ -18,10 +18,12 @@ MAIN_TABLES = {
     "label_answers": "{} gives the labels that each method needed, and what more would buy.",
     "thresholds": "{} gives sensitivity, specificity and predictive values.",
     "calibration": "{} gives the calibration.",
+    "per_patient": "{} scores each patient as one case.",
     "subgroup_differences": "{} compares the subgroups.",
     "readers": "{} sets the models beside the readers.",
 }
-MAIN_FIGURES = ("overview", "roc", "precision-recall", "label-eff", "learning", "calibration", "decision", "readers")
+# By the starts of their names.
+MAIN_FIGURES = ("overview", "roc", "precision-recall", "label-eff", "confusion", "calibration", "decision", "readers")
 MOST_MAIN_ROWS = 30
 HEADINGS = {Section.DATA: "Patients", Section.RESULTS: "Performance"}  # these come first
 
@@ -57,12 +59,8 @@ class Draft:
         self.methods = {heading: list(texts) for heading, texts in content.account.paragraphs.items()}
         details = [self._cite(table, main=False) for table in _account_tables(content)]
         self.methods[list(self.methods)[-1]].append(_pointer(details))
-        self.results: list[Part] = []
-        for part in map(self._part, dict.fromkeys([*HEADINGS, *Section])):
-            if part.exhibits or not self.results:
-                self.results.append(part)
-            else:  # a heading over a line about the supplement would look empty
-                self.results[-1].paragraphs.extend(part.paragraphs)
+        parts = map(self._part, dict.fromkeys([*HEADINGS, *Section]))
+        self.results = [part for part in parts if part.paragraphs]
 
     def _part(self, section: Section) -> Part:
         content = self._content

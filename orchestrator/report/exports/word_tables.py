@@ -11,18 +11,21 @@ from docx.shared import Length
 
 TEXT_STYLE, TEXT_STYLE_ID = "Body Text 3", "BodyText3"
 LETTER, PADDING = 84, 60  # in twentieths of a point, as all of Word's lengths here
+SIZE, SMALLEST_SIZE = 16, 11  # in half points
 MOST_ROWS_ON_A_PAGE = 16
 
 
 def add_table(document: Document, lines: list[list[str]], room: Length) -> None:
     """`lines` are the header, then each row."""
-    widths = _widths(lines, room.twips)
+    widths, squeeze = _widths(lines, room.twips)
+    size = f'<w:sz w:val="{max(int(SIZE * squeeze), SMALLEST_SIZE)}"/>' if squeeze < 1 else ""
     rows = []
     for i, line in enumerate(lines):
         starts_group = i < 2 or line[0] != lines[i - 1][0]
         rule = _rule("top", 4, "000000" if i < 2 else "BBBBBB") if i and starts_group else ""
         keep = i < len(lines) - 1 and (i < 2 or len(lines) <= MOST_ROWS_ON_A_PAGE)
-        cells = _cells([line[0] if starts_group else "", *line[1:]], widths, rule, bold=not i, keep_with_next=keep)
+        font = size if i else f"<w:b/>{size}"
+        cells = _cells([line[0] if starts_group else "", *line[1:]], widths, rule, font, keep_with_next=keep)
         rows.append(f"<w:tr><w:trPr><w:cantSplit/>{'' if i else '<w:tblHeader/>'}</w:trPr>{cells}</w:tr>")
     margins = "".join(f'<w:{side} w:w="{PADDING}" w:type="dxa"/>' for side in ("left", "right"))
     table = (
@@ -35,8 +38,9 @@ def add_table(document: Document, lines: list[list[str]], room: Length) -> None:
     document.element.body.sectPr.addprevious(parse_xml(table))
 
 
-def _widths(lines: list[list[str]], room: int) -> list[int]:
-    """Room for each line of a cell where the page allows. Otherwise long texts wrap before numbers do."""
+def _widths(lines: list[list[str]], room: int) -> tuple[list[int], float]:
+    """Room for each line of a cell where the page allows. Otherwise long texts wrap, and then all shrinks by the
+    factor that is returned too."""
     wanted, needed = [], []
     for title, *cells in zip(*lines, strict=True):
         parts = [part for cell in cells for part in cell.split("\n")]
@@ -46,12 +50,12 @@ def _widths(lines: list[list[str]], room: int) -> list[int]:
         needed.append(max(heading, *(min(len(word), 18) for word in unbroken), 1))
     least, most = (np.array(each) * LETTER + 2 * PADDING + 40 for each in (needed, np.maximum(wanted, needed)))
     widths = least + (most - least) * np.clip((room - least.sum()) / max((most - least).sum(), 1), 0, 1)
-    return (widths * min(room / widths.sum(), 1.4)).astype(int).tolist()
+    return (widths * min(room / widths.sum(), 1.4)).astype(int).tolist(), room / least.sum()
 
 
-def _cells(line: Sequence[str], widths: list[int], rule: str, *, bold: bool, keep_with_next: bool) -> str:
+def _cells(line: Sequence[str], widths: list[int], rule: str, font: str, *, keep_with_next: bool) -> str:
     start = f'<w:p><w:pPr><w:pStyle w:val="{TEXT_STYLE_ID}"/>{"<w:keepNext/>" * keep_with_next}</w:pPr><w:r>'
-    start += "<w:rPr><w:b/></w:rPr>" * bold
+    start += f"<w:rPr>{font}</w:rPr>" if font else ""
     border = f"<w:tcBorders>{rule}</w:tcBorders>" if rule else ""
     return "".join(
         f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/>{border}</w:tcPr>{start}'

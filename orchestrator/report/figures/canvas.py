@@ -69,7 +69,7 @@ def legend(axes: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     # Matplotlib drops a label that starts with an underscore.
     labels = [re.sub("^_", " _", wrapped(text, 42)) for _, text in entries]
     handles = [handle for handle, _ in entries]
-    below = 0.17 + 0.05 * max((tick.get_text().count("\n") for tick in axes.get_xticklabels()), default=0)
+    below = 0.19 + 0.05 * max((tick.get_text().count("\n") for tick in axes.get_xticklabels()), default=0)
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(-0.12, -below), borderaxespad=0, handlelength=2.4)
 
 
@@ -89,5 +89,5 @@ class Gallery:
             axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
             yield axes
             axes.set_title(self._prefix + wrapped(title, 36))
-            files = rendered(figure)
+            files = rendered(axes)
         self.pictures.append(Picture(name, section, caption, title, files))

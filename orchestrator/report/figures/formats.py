@@ -4,36 +4,41 @@ import io
 import struct
 import zlib
 from functools import cache
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 DPI = 300
 
 
-def rendered(figure: Figure) -> dict[str, bytes]:
-    """By file ending. The figure has 72 dots an inch, as SVG has."""
+def rendered(axes: Axes) -> dict[str, bytes]:
+    """The figure of these axes, by file ending. It has 72 dots an inch, as SVG has."""
+    figure = cast(Figure, axes.figure)
     FigureCanvasSVG(figure)
     _lend_fonts(figure)
     # Measuring here saves the trial drawing that bbox_inches="tight" would make.
     tight = figure.get_tightbbox().padded(0.08)
+    _fix_ticks(axes)
     size = np.ceil(tight.size * 12) / 12  # whole pixels
-    box = Bbox.from_bounds(*tight.p0, *size + 1e-9)
-    for axes in figure.axes:
-        _fix_ticks(axes)
+    axes.set_position(Bbox((axes.bbox.get_points() / figure.dpi - tight.p0) / size))
+    figure.set_size_inches(*size + 1e-9)
 
-    def saved(form: str, dpi: int = 72, **options: dict[str, None]) -> bytes:
-        figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, bbox_inches=box, **options)
+    def saved(form: str, dpi: int = 72, **options: Any) -> bytes:
+        figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, **options)
         return file.getvalue()
 
+    svg = saved("svg", metadata={"Date": None, "Creator": None})
+    _fix_legend(axes)
     width, height = (size * DPI).round().astype(int)
     return {
-        "svg": saved("svg", metadata={"Date": None, "Creator": None}),
+        "svg": svg,
         "pdf": saved("pdf", metadata={"CreationDate": None, "Creator": None}),
         "png": png(np.frombuffer(saved("raw", DPI), np.uint8).reshape(height, width, 4)),
     }
@@ -66,6 +71,15 @@ def _fix_ticks(axes: Axes) -> None:
         for part in [*texts, *(part for tick in shown for part in (tick.tick1line, tick.label1))]:
             axes.figure.add_artist(part)
         axis.set_visible(False)
+
+
+def _fix_legend(axes: Axes) -> None:
+    """The same for a legend, whose parts find their places when it is first drawn."""
+    if (legend := axes.get_legend()) and all(isinstance(handle, Line2D) for handle in legend.legend_handles):
+        for part in legend.findobj(lambda part: isinstance(part, Line2D | Text)):
+            part.set_transform((part.get_transform() - axes.transAxes).frozen() + axes.transAxes)
+            axes.figure.add_artist(part)
+        legend.set_visible(False)
 
 
 def _lend_fonts(figure: Figure) -> None:

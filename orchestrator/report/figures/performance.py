@@ -31,7 +31,8 @@ def draw_overview(gallery: Gallery, scored: Scored) -> None:
         return
     arms, title = results.leading_arms, f"{heading(results.metric)} with its 95% interval"
     # With two classes it stands beside the curves, under their caption.
-    caption = at_fraction(results) if results.cases.positive is None else _results_caption(results)
+    alone = f"Each method's score on the test patients, with its 95% interval.{at_fraction(results)}"
+    caption = alone if results.cases.positive is None else _results_caption(results)
     with gallery.panel("overview", Section.RESULTS, title, caption) as axes:
         entries: list[tuple[Artist, str]] = []
         for x, arm in enumerate(arms):

@@ -4,6 +4,7 @@ import pandas as pd
 
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.tables.groups import SMALLEST_GROUP
+from orchestrator.evaluation.tables.subgroups import RATES
 from orchestrator.report.content import Section, Table
 from orchestrator.report.tables.cells import by_metric, difference_cell, show
 from orchestrator.report.wording import at_fraction, heading
@@ -20,15 +21,15 @@ def subgroups(results: Results, values: pd.DataFrame) -> Table:
         keys.remove("classes")
     else:
         caption += " AUROC and AUPRC cover the classes that a group has, and need two."
+    values = _with_one_rule(values)
     caption += _rules(values) + at_fraction(results)
     shown = by_metric(values, keys, list(values["metric"].unique()))
     return Table(Section.PATIENTS, "Subgroups", caption, shown, folded=len(shown) > 15)
 
 
 def subgroup_differences(results: Results, values: pd.DataFrame) -> Table:
-    tuned = values["metric"].str.startswith("tuned").groupby(values["method"]).any().all()
-    rates = [f"{'tuned_' * int(tuned)}{rate}" for rate in ("sensitivity", "specificity")]
-    chosen = values[values["metric"].isin(["auroc", *(["accuracy"] if results.cases.positive is None else rates)])]
+    unshown = ["auprc", *([] if results.cases.positive is None else ["accuracy"])]
+    chosen = _with_one_rule(values[~values["metric"].isin(unshown)])
     keys = ["column", "group", "reference", "method"]
     shown = show(chosen, keys, lambda row: {heading(row["metric"]): difference_cell(row)})
     caption = (
@@ -44,6 +45,12 @@ def subgroup_differences(results: Results, values: pd.DataFrame) -> Table:
     )
     title = "Differences between subgroups"
     return Table(Section.PATIENTS, title, caption, shown, len(shown) > 15, finding if len(tested) > 1 else "")
+
+
+def _with_one_rule(values: pd.DataFrame) -> pd.DataFrame:
+    """Sensitivity and specificity at the tuned threshold if every method has one, and otherwise at 0.5."""
+    tuned = values["metric"].str.startswith("tuned")
+    return values[~values["metric"].isin(RATES) if tuned.groupby(values["method"]).any().all() else ~tuned]
 
 
 def _rules(values: pd.DataFrame) -> str:

@@ -29,7 +29,8 @@ def test_every_table_and_figure_is_numbered_captioned_and_cited_in_order(tmp_pat
     for series in ("Table ", "Table S", "Figure ", "Figure S"):
         for found in cited, labels:
             numbers = [int(number) for label in found for number in re.findall(rf"^{series}(\d+)", label)]
-            assert numbers and numbers == list(range(1, len(numbers) + 1))
+            assert numbers == list(range(1, len(numbers) + 1))
+    assert {"Table 1", "Table S1", "Figure 1"} <= set(labels)
     assert len(document.inline_shapes) == len(report.figures)
     for file in report.figures.values():
         assert file.with_suffix(".pdf").read_bytes().startswith(b"%PDF")

@@ -15,20 +15,22 @@ def test_pillow_reads_the_png_as_it_was_drawn():
 
 
 @pytest.mark.parametrize(("scale", "limits"), [("linear", (0.33, 0.97)), ("linear", (9e7, 1e7)), ("log", (1, 900))])
-def test_laying_out_once_loses_no_tick_or_label(monkeypatch, scale, limits):
+def test_laying_out_once_loses_no_tick_label_or_legend(monkeypatch, scale, limits):
     def drawn():
         axes = Figure(figsize=(2, 1.5), dpi=72).add_axes((0, 0, 1, 1), xscale=scale, xlim=limits)
         axes.set(xlabel="x", ylabel="y")
-        return np.asarray(Image.open(io.BytesIO(rendered(axes.figure)["png"]))).astype(int)
+        axes.legend(axes.plot(limits, [0, 1], "o--"), ["line"], loc="upper left", frameon=False)
+        return np.asarray(Image.open(io.BytesIO(rendered(axes)["png"]))).astype(int)
 
     once = drawn()
     monkeypatch.setattr(formats, "_fix_ticks", lambda axes: None)
+    monkeypatch.setattr(formats, "_fix_legend", lambda axes: None)
     afresh = drawn()
     # Labels lie where the SVG's measures put them, which can be a pixel or two from the PNG's own.
     assert once.shape == afresh.shape and (255 - once).sum() == pytest.approx((255 - afresh).sum(), rel=0.003)
 
 
 def test_a_letter_that_the_usual_font_lacks_is_drawn_in_another(recwarn):
-    figure = Figure(figsize=(1, 1), dpi=72)
-    figure.text(0, 0, "\N{MATHEMATICAL BOLD CAPITAL A}")  # in the STIX fonts that come with matplotlib
-    assert rendered(figure)["pdf"] and not [each for each in recwarn if "missing" in str(each.message)]
+    axes = Figure(figsize=(1, 1), dpi=72).add_axes((0, 0, 1, 1))
+    axes.text(0, 0, "\N{MATHEMATICAL BOLD CAPITAL A}")  # in the STIX fonts that come with matplotlib
+    assert rendered(axes)["pdf"] and not [each for each in recwarn if "missing" in str(each.message)]
