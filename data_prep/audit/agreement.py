@@ -52,7 +52,9 @@ def _by_tiles(one: np.ndarray, other: np.ndarray, inside: np.ndarray) -> Agreeme
     if not detailed.any():
         return Agreement()
     correlation = float(np.quantile(_correlation(one, other)[detailed], IGNORED_SHARE))
-    return Agreement(correlation, _fisher(correlation) * math.sqrt(detailed.mean()))
+    share = float(detailed.mean())
+    # With detail in under half of its tiles a scan may be a mere outline, and outlines are easily made to fit.
+    return Agreement(correlation, _fisher(correlation) * math.sqrt(share) * min(max(2 * share, 0.5), 1))
 
 
 def _aligned(

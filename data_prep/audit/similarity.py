@@ -1,4 +1,4 @@
-"""Comparing the signatures of samples, in any of an image's orientations."""
+"""Comparing a model's signatures of its training images with new ones, in any of an image's orientations."""
 
 import itertools
 from collections.abc import Sequence
@@ -18,14 +18,11 @@ def signs_of(signatures: Sequence[str]) -> np.ndarray:
 
 
 class Turn(NamedTuple):
-    """One of a 2D image's eight orientations. The default leaves any sample as it is."""
+    """One of a 2D image's eight orientations."""
 
-    transposed: bool = False
-    down: int = 1
-    across: int = 1
-
-    def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        return (pixels.mT if self.transposed else pixels)[..., :: self.down, :: self.across]
+    transposed: bool
+    down: int
+    across: int
 
     def of_signs(self, signs: np.ndarray) -> np.ndarray:
         square, frequencies = signs.reshape(-1, FREQUENCIES[2], FREQUENCIES[2]), np.arange(FREQUENCIES[2])
@@ -36,16 +33,7 @@ class Turn(NamedTuple):
 TURNS = [Turn(*turn) for turn in itertools.product((False, True), (1, -1), (1, -1))]
 
 
-def closest(signs: np.ndarray, others: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `signs`, the most similar row of `others` and the share of signs in which they differ.
-
-    With `groups`, the two arrays are of the same samples, and rows of one group are not compared.
-    """
-    rows, agreements = [], []
-    for start in range(0, len(signs), BLOCK):
-        agreement = signs[start : start + BLOCK] @ others.T
-        if groups is not None:
-            agreement[groups[start : start + BLOCK, None] == groups] = -signs.shape[1]
-        rows.append(agreement.argmax(axis=1))
-        agreements.append(agreement.max(axis=1))
-    return np.concatenate(rows), (1 - np.concatenate(agreements) / signs.shape[1]) / 2
+def least_difference(signs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each row of `signs`, the share in which it differs from the most similar row of `others`."""
+    agreements = [(signs[start : start + BLOCK] @ others.T).max(axis=1) for start in range(0, len(signs), BLOCK)]
+    return (1 - np.concatenate(agreements) / signs.shape[1]) / 2

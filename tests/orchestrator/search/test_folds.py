@@ -94,3 +94,38 @@ def test_a_plan_that_cannot_work_is_refused_before_training(rare, sections, mess
     study = study_of(**sections)
     with pytest.raises(InputError, match=message):
         plan_searches(study, plan_folds(samples, study))
+
+
+@pytest.mark.parametrize("folds", [{"outer": 4}, {"outer": 3, "inner": 3}, {"split": [6, 2, 2], "repeats": 2}])
+def test_a_unit_is_never_parted_by_a_fold_a_fraction_or_the_final_search(folds):
+    samples = samples_of(180)
+    units = (samples["patient"].astype(int) // 3).astype(str)
+    for plan in plan_folds(samples, study_of(folds=folds, label_fractions=FRACTIONS), units.tolist()):
+        for outer in [*plan.outer_folds, None]:
+            for split, name in plan.inner_folds(outer, 0.6):
+                for rows in (split.train, split.held_out[name]):
+                    assert np.flatnonzero(units.isin(units[rows])).tolist() == rows.tolist()
+        assert folds_table(samples, [plan])["unit"].tolist() == units.tolist()
+
+
+def hospitals():
+    samples = samples_of(30, most=1).assign(
+        label=list("ab") * 15, fold=["Seoul", "bonn", "Bonn "] * 5 + ["Oslo", "Bonn", "Seoul"] * 5
+    )
+    return samples, study_of(data={"manifest": "unread.csv", "columns": {"fold": "hospital"}})
+
+
+def test_own_folds_keep_their_names_in_the_table_and_in_errors():
+    samples, study = hospitals()
+    table = folds_table(samples, plan_folds(samples, study))
+    assert set(zip(table["outer"], table["fold"], strict=True)) == {(0, "Bonn"), (1, "Oslo"), (2, "Seoul")}
+    samples.loc[samples["fold"] == "Oslo", "label"] = "a"
+    with pytest.raises(InputError, match=r"0 in (inner|outer) fold 'Oslo'.* name of another fold"):
+        plan_searches(study, plan_folds(samples, study))
+
+
+def test_own_folds_that_split_near_copies_are_refused_by_name():
+    samples, study = hospitals()
+    units = samples["patient"].replace("0001", "0000").tolist()
+    with pytest.raises(InputError, match=r"(?s)`hospital` column splits 1 group.*0000, fold Seoul.*0001, fold Bonn"):
+        plan_folds(samples, study, units)
