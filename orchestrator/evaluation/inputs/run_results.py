@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ def run_results(run: SavedRun) -> Results:
     study, cases = run.study, run.cases
     arms = [_arm(run, name, share) for name in study.methods for share in study.label_fractions]
     samples = run.cohort.samples if run.cohort else run.table("folds").drop_duplicates("sample")[CASE]
+    excluded: Literal["unknown"] | tuple[()] = "unknown" if study.data.exclude else ()
     results = Results(
         cases,
         arms,
@@ -33,7 +34,7 @@ def run_results(run: SavedRun) -> Results:
         metric=study.search.metric,
         seed=study.seed,
         unfinished=_unfinished(run, arms),
-        answers=read_answers(run.readers_file, samples, cases.classes) if run.readers_file else None,
+        answers=read_answers(run.readers_file, samples, cases.classes, excluded) if run.readers_file else None,
     )
     return replace(results, inner_choice=list(_inner_choice(run, results)))
 
