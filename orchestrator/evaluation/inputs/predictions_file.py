@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from data_prep.errors import InputError
-from data_prep.manifest.naming import label_key, patients_spelt_alike, tidy, usual_spellings
+from data_prep.manifest.naming import label_key, mangled_ids, patients_spelt_alike, tidy, usual_spellings
 from orchestrator.evaluation.cases import Cases, Results
 from orchestrator.evaluation.inputs.probability_columns import class_columns, read_probabilities, shares_of
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
@@ -120,6 +120,7 @@ def _design_faults(table: pd.DataFrame) -> list[str]:
         f"the patients {alike} may be one person; spell them alike, or rename one"
         for alike in patients_spelt_alike(table["patient"])
     ]
+    faults += mangled_ids(table["patient"]).values()
     faults += [fault for header in table if (fault := _not_held_out(table, header))]
     everyone = set(zip(table["repeat"], table["sample"], strict=True))
     for (method, fraction), rows in arms:
