@@ -1,6 +1,6 @@
 """Every benchmark, one after another: python -m benchmarks DATA
 
-DATA holds the folders vesselmnist3d, edd2020 and heads that docs/speed.md describes.
+DATA holds the folders that docs/speed.md and benchmarks/copies.py name.
 """
 
 import argparse
@@ -26,13 +26,14 @@ def prepared_pixels(data: Path, scratch: Path) -> list[str]:
 
 
 def main() -> None:
-    names = ("race", "fit", "optimiser", "preparation", "registration", "report", "scale", "shortcuts")
+    names = ("race", "fit", "optimiser", "preparation", "registration", "report", "scale", "shortcuts", "copies")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     options = parser.parse_args()
     vessels = [options.data / "vesselmnist3d"]
     arguments = {"race": vessels, "shortcuts": vessels, "preparation": [options.data], "registration": [options.data]}
+    arguments["copies"] = [options.data]
     with tempfile.TemporaryDirectory() as scratch:
         if "fit" in options.only:
             arguments["fit"] = ["all", *prepared_pixels(options.data, Path(scratch))]
