@@ -1,6 +1,7 @@
 """The one way to write into a folder that a user names: only what nestfold wrote there is replaced or deleted."""
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from data_prep.hashing import bytes_digest, file_digest
 from data_prep.ledger import Ledger
 
 WORKING_FOLDER = ".nestfold"
+LOCK_CONTENT = re.compile(rb"(\d+\n(\S+\n){0,3})?")  # where flock is missing, its holder's process id and host
 
 
 class Obstructed(InputError):
@@ -127,9 +129,14 @@ class OwnedFolder:
             shutil.move(source / name, self.root / name)
 
     def lock_file(self, name: str) -> Path:
-        """Taking a lock empties its file, so it must be empty already."""
+        """Taking a lock may empty or delete its file, so it must be a lock already."""
         file = self.root / name
-        if file.is_symlink() or (file.exists() and (not file.is_file() or file.stat().st_size)):
+        try:
+            with file.open("rb") as lock:
+                is_lock = bool(LOCK_CONTENT.fullmatch(lock.read(1000)))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+            is_lock = not isinstance(error, IsADirectoryError)
+        if file.is_symlink() or not is_lock:
             raise InputError(f"{file} is not nestfold's lock file. Move it, or choose another folder.")
         return file
 

@@ -36,6 +36,7 @@ def claim_export_folder(folder: Path, manifest: Manifest, inputs: list[Path], le
 
 def export_samples(cohort: Cohort, files: OwnedFolder) -> None:
     """In place of an earlier export."""
+    files.drop_half_written()
     with files.staging() as staging:
         _write_samples(cohort, staging)
         files.move_in(staging, replacing=files.written())

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from trainables.contract.recipe import Network, Task
 from trainables.contract.references import RecipeReference
-from trainables.contract.request import Diverged, FitResult, SettingValues
+from trainables.contract.request import Diverged, FitResult, RecipeError, SettingValues
 from trainables.devices import hardware, seeds
 from trainables.devices.description import Precision
 from trainables.inference.gradcam import Tap, find_layer, hooked
@@ -19,6 +19,7 @@ from trainables.networks import building
 from trainables.networks.inputs import as_input, read
 from trainables.recipes import catalogue
 
+BATCH_TOLERANCE = 1e-3  # of a probability; far above rounding
 LEAST_LOG = -600.0  # float64 ends near e**-745
 
 
@@ -70,12 +71,24 @@ def predict_groups(
     probabilities = _mean_probabilities(votes)
     if not probabilities.isfinite().all():
         raise Diverged("the predictions are not finite")
+    if precision is None and len(chunks[0]) > 1:
+        _require_independence(predictors, as_input(read(pixels, np.full(size, chunks[0][0]))), flips, probabilities[0])
     return FitResult(
         probabilities.numpy(),
         [],
         embeddings=None if precision else embeddings.clamp(-65504, 65504).half().numpy(),
         gradcam=_scaled_to_peak(maps[0]).half().numpy() if maps else None,
     )
+
+
+def _require_independence(predictors: Sequence["_Predictor"], copies: Tensor, flips: bool, in_batch: Tensor) -> None:
+    """Neighbours in a batch often share a patient or a class, so a network that looked at them would leak labels."""
+    seeds.seed_globals("predict")
+    alone = _mean_probabilities(_predict_chunk(predictors, copies, flips)[0][:1].cpu())[0]
+    if (alone - in_batch).abs().max() > BATCH_TOLERANCE:
+        raise RecipeError(
+            "a case scores differently alone than in a batch: in eval mode the network must use no batch statistics"
+        )
 
 
 class _Predictor:

@@ -81,6 +81,8 @@ def test_a_head_that_is_stopped_hands_over_at_once_and_leaves_no_token(submit, r
         submit("7", ending).work()
     assert json.loads((run / ".nestfold/heads/1/notice.json").read_text())["token"] == ""
     assert submit("7").work() == 0 and submit.turns == [1, 2]
+    with RunFolder(run).locked():
+        assert RunFolder(run).running
 
 
 def test_no_job_of_an_array_takes_over_with_an_edited_study(submit, tmp_path):
@@ -108,13 +110,14 @@ def test_a_plain_run_in_the_folder_is_left_alone(submit, run, monkeypatch):
 
 def test_a_folder_of_the_users_own_files_is_refused_untouched(submit, tmp_path):
     (tmp_path / "run/figures").mkdir(parents=True)
-    with pytest.raises(InputError, match="not a run folder"):
+    (tmp_path / "run/figures/roc.svg").write_text("mine")
+    with pytest.raises(InputError, match=r"figures/roc\.svg"):
         submit("7").work()
     assert [file.name for file in (tmp_path / "run").iterdir()] == ["figures"]
 
 
 @pytest.mark.filterwarnings("ignore:.*flock")
-def test_a_file_system_without_flock_will_do(submit, monkeypatch):
+def test_a_file_system_without_flock_will_do(submit, run, monkeypatch):
     def missing(*arguments):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
@@ -122,6 +125,8 @@ def test_a_file_system_without_flock_will_do(submit, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         submit("7", KeyboardInterrupt()).work()
     assert submit("7").work() == 0 and submit.turns == [1, 2]
+    with RunFolder(run).locked():
+        assert RunFolder(run).running
 
 
 def test_a_mistyped_network_is_named(tmp_path):

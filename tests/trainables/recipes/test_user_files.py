@@ -57,6 +57,13 @@ def test_a_mistake_in_the_file_is_named(tmp_path, source, message):
         catalogue.settings_type(write(tmp_path, source))
 
 
+def test_a_network_that_looks_at_the_rest_of_its_batch_is_never_tested(tmp_path):
+    source = FUNCTION.replace("nn.ReLU()", "nn.BatchNorm3d(width, track_running_stats=False)")
+    pixels, labels, _ = planted(20, SHAPE)
+    with pytest.raises(RecipeError, match="differently alone"):
+        run_fit(request_for(write(tmp_path, source), {"epochs": 1}, labels, keep_model=True), pixels)
+
+
 def test_an_error_in_training_keeps_the_users_traceback(tmp_path):
     recipe = write(tmp_path, SUBCLASS.format(**SOUND | {"loss": "1 / 0"}), "Mine")
     pixels, labels, _ = planted(20, SHAPE)
