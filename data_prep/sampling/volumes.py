@@ -13,7 +13,7 @@ from data_prep.readers.reading import read_volume
 from data_prep.readers.volume import Volume
 from data_prep.sampling.cuts import Cuts
 from data_prep.sampling.grids import Grid, bounds, grid_around, whole_grid
-from data_prep.sampling.lesions import POINT_REACH
+from data_prep.sampling.lesions import POINT_REACH, check_in_sample
 from data_prep.sampling.masks import VolumeMask, volume_mask
 from data_prep.sampling.resampling import Resampling
 from data_prep.sampling.samples import ScanSamples
@@ -30,8 +30,8 @@ def sample_volume(preprocessing: Preprocessing, source: Source, reserve: Reserve
     grid = _crop_grid(preprocessing, mark, mask, volume) if mark and preprocessing.crop else None
     grid = grid or whole_grid(volume, preprocessing)
     lesion = _lesion(mark, mask, grid)
-    if preprocessing.crop == "mask" and not lesion.any():
-        raise InputError("the crop around its mask's centre holds none of the mask; give each lesion a row and a mask")
+    if mask or (mark and mark.point):
+        check_in_sample(lesion, preprocessing)
     cuts = Cuts(preprocessing, [grid], volume)
     del volume
     samples = cuts.samples(source, reserve)
@@ -45,8 +45,8 @@ def sample_volume(preprocessing: Preprocessing, source: Source, reserve: Reserve
 def _check_marks(mark: Mark, mask: VolumeMask | None, volume: Volume) -> None:
     if mask and mask.is_adrift_from(volume):
         raise InputError("its mask has the scan's shape but lies elsewhere; save the mask with the scan's own header")
-    for name, place in (("mask's centre", mask and mask.centre), ("point", mark.point or None)):
-        if place is not None and not _holds(volume, np.array(place)):
+    for name, place in (("mask's centre", mask.centre if mask else ()), ("point", mark.point)):
+        if len(place) and not _holds(volume, np.array(place)):
             low, high = (corner.round(1).tolist() for corner in bounds(volume))
             mend = "save the mask with the scan's own header"
             if name == "point":
