@@ -25,7 +25,8 @@ WINDOWS_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 def claim_export_folder(folder: Path, manifest: Manifest, inputs: list[Path], ledgers: Path) -> OwnedFolder:
     """Its ledger lies among `ledgers`, so that the folder holds the samples and nothing else."""
     place = folder.resolve()
-    scans = {scan.file for source in manifest.sources for scan in (source, *source.other_channels)}
+    scans = {source.file for source in manifest.sources}
+    scans |= {channel.file for source in manifest.sources for channel in source.other_channels}
     if any(parent.resolve() == place for parent in {file.parent for file in scans}):
         raise InputError(f"{folder} holds the cohort's own scans, so nothing is exported there. Choose another folder.")
     files = OwnedFolder(folder, inputs=inputs, ledger=Ledger(ledgers / bytes_digest(bytes(place))[:32]))

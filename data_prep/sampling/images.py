@@ -14,7 +14,7 @@ from data_prep.readers.picture import Picture
 from data_prep.readers.reading import read_picture
 from data_prep.sampling.frames import Frame
 from data_prep.sampling.intensity import CT_WINDOW, limits_of
-from data_prep.sampling.lesions import check_inside, framed_lesions
+from data_prep.sampling.lesions import check_in_sample, check_inside, framed_lesions
 from data_prep.sampling.masks import picture_mask
 from data_prep.sampling.samples import SampleFacts, ScanSamples
 from data_prep.sampling.thumbnails import image_thumbnail
@@ -27,12 +27,13 @@ def sample_image(preprocessing: Preprocessing, source: Source, reserve: Reserve)
     picture = read_picture(source.file, reserve)
     for mark in source.marks:
         check_inside(mark, picture.size)
-    centre = _centre(source.marks[0], preprocessing, picture) if preprocessing.crop else None
+    marked = [(mark, picture_mask(mark, picture.size)) for mark in source.marks]
+    centre = _centre(*marked[0], preprocessing) if preprocessing.crop else None
     unit = preprocessing.spacing_unit or ("mm" if picture.spacing else "pixels") if preprocessing.spacing else None
     frame = _frame(picture, preprocessing, centre, unit)
-    boxes, lesion = framed_lesions(((mark, picture_mask(mark, picture.size)) for mark in source.marks), frame)
-    if preprocessing.crop == "mask" and not lesion.any():
-        raise InputError("the crop around its mask's centre holds none of the mask; give each lesion a row and a mask")
+    boxes, lesion = framed_lesions(marked, frame)
+    if any(mask is not None or mark.box or mark.point for mark, mask in marked):
+        check_in_sample(lesion, preprocessing)
 
     image = picture.shown()
     first_rule, *other_rules = preprocessing.intensity
@@ -48,10 +49,10 @@ def sample_image(preprocessing: Preprocessing, source: Source, reserve: Reserve)
     return ScanSamples(pixels[None], [facts], image_thumbnail(image), lesion)
 
 
-def _centre(mark: Mark, preprocessing: Preprocessing, picture: Picture) -> np.ndarray:
+def _centre(mark: Mark, mask: np.ndarray | None, preprocessing: Preprocessing) -> np.ndarray:
     if preprocessing.crop == "point":
         return np.array(mark.point) if mark.point else np.reshape(mark.box, (2, 2)).mean(axis=0)
-    if (mask := picture_mask(mark, picture.size)) is None:
+    if mask is None:
         raise InputError("its mask is empty, and `crop: mask` needs a mark in every row, whatever its class")
     return np.array([np.average(np.arange(len(own)) + 0.5, weights=own) for own in (mask.sum(0), mask.sum(1))])
 

@@ -10,6 +10,7 @@ from data_prep.errors import InputError
 from data_prep.manifest.marks import Mark
 from data_prep.sampling.frames import Frame
 from data_prep.sampling.samples import Box
+from data_prep.settings import Preprocessing
 
 POINT_REACH = 0.05  # a point stands for a box that reaches this share of the sample's edge each way
 SPECK = 0.01  # a mask's part below this share of its largest part gets no box of its own
@@ -49,6 +50,15 @@ def check_inside(mark: Mark, picture: tuple[int, int]) -> None:
             )
         if numbers and max(numbers) <= 1 and not all(number.is_integer() for number in numbers):
             raise InputError(f"the {name} {numbers} of row {mark.row} seems to be in shares of the image; give pixels")
+
+
+def check_in_sample(lesion: np.ndarray, preprocessing: Preprocessing) -> None:
+    """Of a row that has a mark, as a sample that misses it would carry the label of something unseen."""
+    if lesion.any():
+        return
+    if preprocessing.crop == "mask":
+        raise InputError("the crop around its mask's centre holds none of the mask; give each lesion a row and a mask")
+    raise InputError("its marked lesion lies outside its sample; raise `size` or `spacing`, or `crop` around the mark")
 
 
 def _boxes_of(mask: np.ndarray) -> list[np.ndarray]:

@@ -68,7 +68,7 @@ def _create(name: str, weights: Path | None, channels: int) -> Any:
     options: dict[str, Any] = {"num_classes": 0} | ({"in_chans": channels} if channels != 3 else {})
     if family.__name__.rpartition(".")[2] in _FIXED_SIZE_FAMILIES:
         options |= {"dynamic_img_size": True, "dynamic_img_pad": True}
-    model = timm.create_model(name, **options)
+    model: Any = timm.create_model(name, **options)
     if weights is None:
         return model
     # Not through timm's loader, which leaves at random whatever a file lacks once the last layer is dropped.

@@ -129,3 +129,12 @@ def test_a_mark_that_cannot_place_a_crop_is_refused(tmp_path, mark, mask, cause)
 def test_a_window_that_hides_everything_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"its sample is constant.*window"):
         cohort_of(tmp_path, [voxels()], intensity={"window": [2000, 3000]})
+
+
+@pytest.mark.parametrize("mark", [{"mask": "m0.nii"}, {"x": 3, "y": 3, "z": 3}])
+def test_a_sample_that_cuts_off_its_marked_lesion_is_refused(tmp_path, mark):
+    rows = [{"path": "ct.nii", "patient": "p", "label": "a"} | mark, dict.fromkeys(mark, "") | crop_rows(tmp_path)[1]]
+    save_nifti(tmp_path / "ct.nii", sum(TWO_BALLS), SCAN.affine)
+    save_nifti(tmp_path / "m0.nii", TWO_BALLS[0].round(), SCAN.affine)
+    with pytest.raises(InputError, match=r"row 2, ct\.nii .*marked lesion lies outside its sample"):
+        prepared(tmp_path, rows, spacing=1)

@@ -7,30 +7,15 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from tests.data_prep.making import prepared, save_nifti
+from tests.channel_phantoms import GRIDS, write_phantoms
+from tests.data_prep.making import prepared
 from tests.trainables.tiny_fits import CONTRASTIVE, request_for, volume_fit
 from trainables.inference import prediction
 from trainables.inference.gradcam import find_layer
 from trainables.networks.resnet3d import ResNet3d
 from trainables.training.fit import run_fit
 
-GRIDS = {"t1": ((20, 20, 10), [1.0, 1, 2]), "t2": ((10, 12, 16), [-2, 1.75, 1.25])}
 HELD_OUT = 16
-
-
-def write_phantoms(folder, count):
-    """A lesion is bright or dark in each channel. The label is whether the two agree, so neither alone tells it."""
-    random, rows = np.random.default_rng(0), []
-    for number in range(count):
-        signs, centre = np.array([(-1) ** number, (-1) ** (number // 2)]), random.uniform(-2, 2, 3)
-        rows.append({"sample": f"{number:03}", "patient": number, "label": "ab"[int(signs.prod() > 0)]})
-        for (name, (shape, spacing)), sign in zip(GRIDS.items(), signs, strict=True):
-            affine = np.diag([*spacing, 1])
-            affine[:3, 3] = -np.subtract(shape, 1) / 2 * spacing
-            places = np.moveaxis(np.indices(shape), 0, -1) * spacing + affine[:3, 3]
-            scan = 500 + 300 * sign * (np.linalg.norm(places - centre, axis=-1) < 5) + random.normal(0, 40, shape)
-            rows[-1][name] = save_nifti(folder / f"{name}_{number}.nii", scan.astype(np.int16), affine).name
-    return rows
 
 
 @pytest.mark.slow
