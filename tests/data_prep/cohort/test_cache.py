@@ -75,5 +75,5 @@ def test_an_entry_comes_back_as_stored(tmp_path, facts):
     stored = prepared(tmp_path, crop_rows(tmp_path))
     scans = Cache(tmp_path / ".nestfold-cache", tmp_path / "cohort.csv")
     changed = [replace(scans.facts(next(scans.folder.rglob("*.npz")).stem)[0], **facts)]
-    scans.store("key", ScanSamples(stored.pixels[:1], changed))
+    scans.store("key", ScanSamples(stored.pixels[:1], changed, stored.thumbnails[0]))
     assert scans.facts("key") == changed
