@@ -132,4 +132,5 @@ def _arrays_of(samples: ScanSamples) -> dict[str, Any]:
 
 
 def _from_json(saved: dict[str, Any]) -> SampleFacts:
-    return SampleFacts(**saved | {"quality": saved["quality"] and CropQuality(**saved["quality"])})
+    saved["quality"] = saved["quality"] and CropQuality(**saved["quality"])
+    return SampleFacts(**saved)
