@@ -178,7 +178,8 @@ def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: i
     fraction = state.study.label_fractions[-1]
     folds = read_run_table(run, "folds", state.classes).query("repeat == 0")
     if outer not in (known := sorted(set(folds["outer"].dropna().astype(int)))):
-        raise InputError(f"--outer is {outer}, and this run's outer folds are {known}.")
+        named = dict(sorted(zip(folds["outer"], folds["fold"], strict=True))) if "fold" in folds else known
+        raise InputError(f"--outer is {outer}, and this run's outer folds are {named}.")
 
     def its_rows(name: TableName) -> pd.DataFrame:
         table = read_run_table(run, name, state.classes)
