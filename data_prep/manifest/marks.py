@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,15 @@ def mark_roles(columns: Collection[str], kind: Kind) -> list[str]:
     """The columns that hold marks. Without an x beside it, or in a study of images, `z` is the user's own."""
     point = COORDINATES[kind if "x" in columns else "image"]
     return [role for role in ("mask", *BOX_ROLES, *point) if role in columns]
+
+
+def crop_centre(cells: dict[str, str], crop: CropOn | None) -> tuple[str, ...]:
+    """The cells that place a row's crop, with each number in one spelling, as they go into its id."""
+    texts = [cells[role] for role in CROP_ROLES.get(crop or "", ()) if cells.get(role)]
+    if crop == "point":
+        with suppress(ValueError):  # `read_mark` says what is wrong
+            return tuple(f"{_number(text):.10g}" for text in texts)
+    return tuple(texts)
 
 
 def read_mark(row: int, cells: dict[str, str], folder: Path, kind: Kind, crop: CropOn | None) -> Mark | None:
@@ -78,9 +88,13 @@ def _coordinates(cells: dict[str, str], roles: tuple[str, ...]) -> tuple[float, 
     if not any(texts):
         return ()
     try:
-        numbers = tuple(float(text.replace(",", ".")) for text in texts)
+        numbers = tuple(map(_number, texts))
     except ValueError:
         numbers = (math.nan,)
     if not all(map(math.isfinite, numbers)):
         raise InputError(f"{', '.join(roles)} must all be numbers or all be empty, but they are {texts}")
     return numbers
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

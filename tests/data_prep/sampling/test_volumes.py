@@ -87,6 +87,15 @@ def test_each_mark_of_one_scan_is_a_sample_with_its_own_label_in_any_order_of_ro
     assert again.pixel_hashes == cohort.pixel_hashes and again.samples["sample"].equals(cohort.samples["sample"])
 
 
+def test_a_point_gives_one_id_however_its_numbers_are_written(tmp_path):
+    other = dict(zip("xyz", CENTRES[1], strict=True))
+    for point in ({"x": "10,5", "y": "12", "z": "14.0"}, {"x": "10.50", "y": "1.2e1", "z": "14"}):
+        assert marked(tmp_path, point, other, crop="point").samples["sample"].tolist() == [
+            "ct_10.5_12_14",
+            "ct_28_26_24",
+        ]
+
+
 def test_a_mask_on_a_grid_of_its_own_marks_the_same_place(tmp_path):
     fine = Volume(np.zeros((30, 30, 30)), nibabel.affines.from_matvec(np.diag([-0.5, 0.5, 0.5]), [36, 19, 17]))
     cohort = marked(
