@@ -74,7 +74,7 @@ def planted(data: Path, scratch: Path) -> None:
     study, families = plant(originals(data), scratch, np.random.default_rng(0))
     for near_copies in ("group", "ignore"):
         labels, scores, split = memorised(study, families, near_copies)
-        print(f"{near_copies}: AUROC {roc_auc_score(labels, scores):.3f}; {split} pictures have copies across folds")
+        print(f"{near_copies}: AUROC {roc_auc_score(labels, scores):.3f}; {split} pictures have copies in two folds")
 
 
 def main() -> None:

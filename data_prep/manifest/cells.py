@@ -35,7 +35,7 @@ def _separated(content: bytes) -> list[list[str]]:
     import chardet
 
     encoding = chardet.detect(content, max_bytes=10**7)["encoding"]
-    text = content.decode(encoding if encoding not in (None, "ascii") else "utf-8")
+    text = content.decode(encoding if encoding not in (None, "ascii") else "utf-8").removeprefix("\ufeff")
 
     def rows(separator: str, most: int | None = None) -> list[list[str]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

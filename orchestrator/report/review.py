@@ -9,6 +9,7 @@ from PIL import Image
 
 from data_prep.cohort.prepared import Cohort
 from data_prep.owned_folder import OwnedFolder
+from data_prep.qc.pictures import Layout, sample_picture
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.hardest_cases import CONFIDENT, hardest_cases
 from orchestrator.report.exports.spreadsheets import csv
@@ -18,7 +19,7 @@ from orchestrator.storage.run_folder import AUDIT_FILES
 TABLE, PAGE = AUDIT_FILES
 MOST_PAIRS = 150  # of each kind
 MOST_CASES = 40
-TILE = 224
+EDGES = {"image": 224, "volume": 96}
 HEADINGS = {
     "conflicting_labels": ("Copies with different labels", "Mend the labels, or exclude both sides of each pair."),
     "near_copies": ("Near copies under different patients", "One may be cropped, resized, flipped or captioned."),
@@ -67,32 +68,23 @@ def _read(table: bytes) -> pd.DataFrame:
     return pd.read_csv(io.BytesIO(table), dtype=str, keep_default_na=False)
 
 
-def _scan(cohort: Cohort, row: int) -> list[np.ndarray]:
+def _scan(cohort: Cohort, row: int) -> Image.Image:
     """What the audit compared, or the sample where that shows the same picture better."""
-    thumbnail, whole = cohort.thumbnails[row], cohort.preprocessing and not cohort.preprocessing.crop
+    thumbnail, cropped = cohort.thumbnails[row], cohort.preprocessing and cohort.preprocessing.crop
     if cohort.kind == "volume":
-        return _planes(thumbnail)
-    return _sample(cohort, row) if whole and min(cohort.pixels.shape[2:]) >= len(thumbnail) else [thumbnail]
+        layout = Layout((1, 1, 1), sides_known=row not in cohort.uncertain_sides)
+        return sample_picture(thumbnail[None] / 127.5 - 1, layout, EDGES["volume"])
+    if cropped or max(cohort.pixels.shape[2:]) < len(thumbnail):
+        return sample_picture(np.stack([thumbnail] * 3), Layout((1, 1)), EDGES["image"])
+    return _sample(cohort, row)
 
 
-def _sample(cohort: Cohort, row: int) -> list[np.ndarray]:
-    """Of its first channel."""
-    pixels = cohort.pixels[row]
-    if cohort.kind == "image":
-        return [np.moveaxis(pixels[:3], 0, -1)]
-    return _planes(np.rint((pixels[0].astype(np.float32).clip(-1, 1) + 1) * 127.5).astype(np.uint8))
+def _sample(cohort: Cohort, row: int) -> Image.Image:
+    from orchestrator.report.figures.overlays import layout_of  # with matplotlib, which most `prepare`s do not need
+
+    return sample_picture(cohort.pixels[row], layout_of(cohort, row), EDGES[cohort.kind], cohort.lesion_mask(row))
 
 
-def _planes(volume: np.ndarray) -> list[np.ndarray]:
-    return [np.take(volume, volume.shape[axis] // 2, axis).T[::-1, ::-1] for axis in (2, 1, 0)]
-
-
-def _jpeg(pictures: list[np.ndarray]) -> bytes:
-    edge = TILE if len(pictures) == 1 else TILE // 2
-    sheet = Image.new("RGB", (edge * len(pictures), edge))
-    for place, pixels in enumerate(pictures):
-        height, width = (max(1, round(edge * side / max(pixels.shape[:2]))) for side in pixels.shape[:2])
-        picture = Image.fromarray(np.ascontiguousarray(pixels)).resize((width, height), Image.Resampling.BICUBIC)
-        sheet.paste(picture, (place * edge + (edge - width) // 2, (edge - height) // 2))
-    sheet.save(file := io.BytesIO(), "JPEG", quality=85)
+def _jpeg(picture: Image.Image) -> bytes:
+    picture.save(file := io.BytesIO(), "JPEG", quality=85)
     return file.getvalue()
