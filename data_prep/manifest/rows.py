@@ -10,7 +10,7 @@ import pandas as pd
 
 from data_prep.manifest.ids import scan_ids
 from data_prep.manifest.locating import locate
-from data_prep.manifest.marks import CROP_ROLES, Mark
+from data_prep.manifest.marks import Mark, crop_centre
 from data_prep.manifest.naming import label_key, tidy
 from data_prep.manifest.roles import file_roles
 from data_prep.settings import DataSettings
@@ -33,7 +33,7 @@ class Row:
 
     def crop_centre(self, settings: DataSettings) -> tuple[str, ...]:
         """The cells that say where its crop lies. Rows of one file that differ in these are different samples."""
-        return tuple(self.cells[role] for role in CROP_ROLES.get(settings.crop or "", ()) if self.cells.get(role))
+        return crop_centre(self.cells, settings.crop)
 
 
 def named_rows(table: pd.DataFrame, settings: DataSettings) -> list[Row]:
