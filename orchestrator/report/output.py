@@ -10,7 +10,7 @@ import pandas as pd
 
 from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
-from data_prep.owned_folder import OwnedFolder
+from data_prep.owned_folder import OwnedFolder, visible_files
 from orchestrator.hashing import digest
 from orchestrator.storage.run_folder import STATE_FILE
 
@@ -87,10 +87,14 @@ class Output:
     def claim(self, *, alone: bool = False) -> None:
         """Refuse before any work. With `alone`, a first report shares its folders with no other file.
 
-        That is for work that takes long, as a report's names are known only at its end.
+        That is for work that takes long, as the figures' names are known only at its end.
         """
         self._adopt()
         names = [PAGE, INDEX, *self._hashes, *(f"{folder}/file" for folder in FOLDERS)]
+        if strangers := {f"tables/{name}" for name in visible_files(self.folder / "tables")} - set(self._hashes):
+            from orchestrator.report.tables.registry import PRESENTERS  # here, as it is slow to import
+
+            names += sorted(name for name in strangers if Path(name).stem in (*PRESENTERS, "results"))
         self._files.claim(names, folders=FOLDERS if alone and not self._index else ())
 
     def write(
