@@ -63,7 +63,7 @@ def foreground(volume: Volume) -> np.ndarray:
 
 
 def some_values(volume: Volume) -> np.ndarray:
-    return volume.voxels.ravel(order="K")[:: 1 + volume.voxels.size // 200_000]
+    return volume.voxels.ravel(order="F")[:: 1 + volume.voxels.size // 200_000]
 
 
 def _stretched(volume: Volume) -> Volume:

@@ -125,7 +125,8 @@ class Registrar:
         points, bands = self._around_all, Bands(shrunk(small, self._scales[1]))
         banded = bands.level_around(moved(points.points, answer.pose), self._scales[1])
         pose = points.improve(banded, answer.pose[None], 4)[0]
-        return self._apart(pose, answer.pose) < self._unit and _gain(points, banded, middle, pose) < REMAPPING_GAIN
+        stays = self._apart(pose, answer.pose) < 2 * self._unit
+        return stays and _gain(points, banded, middle, pose) < REMAPPING_GAIN
 
     def _only_outline(self, answer: _Answer, banded: Level) -> str | None:
         inner = self._inner.match(banded, answer.overall)[0]

@@ -31,7 +31,8 @@ def error_of(found, pose):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_random_pose_is_found_to_a_millimetre(tmp_path, registrar, seed):
+def test_a_random_pose_is_found_to_a_millimetre_with_no_second_search(tmp_path, monkeypatch, registrar, seed):
+    monkeypatch.delattr(Registrar, "_search_remapping")
     random = np.random.default_rng(seed)
     pose = head.random_pose(random, degrees=30, millimetres=40)
     scan = head.with_scanner_faults(head.scan(head.average_head(), pose, 3), random, noise=0.04)
