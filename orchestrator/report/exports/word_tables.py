@@ -12,11 +12,19 @@ from docx.shared import Length
 TEXT_STYLE, TEXT_STYLE_ID = "Body Text 3", "BodyText3"
 LETTER, PADDING = 84, 60  # in twentieths of a point, as all of Word's lengths here
 SIZE, SMALLEST_SIZE = 16, 11  # in half points
+LEADING_COLUMNS, BLOCK_COLUMNS = 3, 10
 MOST_ROWS_ON_A_PAGE = 16
 
 
 def add_table(document: Document, lines: list[list[str]], room: Length) -> None:
-    """`lines` are the header, then each row."""
+    """`lines` are the header, then each row. A table too wide for a page is cut into blocks with the same start."""
+    for start in range(LEADING_COLUMNS, max(len(lines[0]), LEADING_COLUMNS + 1), BLOCK_COLUMNS):
+        if start > LEADING_COLUMNS:
+            document.add_paragraph()  # or Word would join the blocks
+        _add_block(document, [line[:LEADING_COLUMNS] + line[start : start + BLOCK_COLUMNS] for line in lines], room)
+
+
+def _add_block(document: Document, lines: list[list[str]], room: Length) -> None:
     widths, squeeze = _widths(lines, room.twips)
     size = f'<w:sz w:val="{max(int(SIZE * squeeze), SMALLEST_SIZE)}"/>' if squeeze < 1 else ""
     rows = []

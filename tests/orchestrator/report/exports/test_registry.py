@@ -44,7 +44,7 @@ def test_the_workbook_holds_text_as_text_and_numbers_as_numbers(report, tables):
     assert not {cell.data_type for sheet in book for row in sheet for cell in row} & {"f", "e"}  # formula, error
     assert {cell.value for cell in book["per_class"]["C"][1:]} == set(NAMES)
     assert [cell.value for cell in book["summary"]["D"][1:]] == pytest.approx(
-        [None if value != value else value for value in report.tables["summary"]["mean"]]
+        [None if value != value else value for value in report.tables["summary"]["estimate"]]
     )
 
 
