@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox
+from matplotlib.transforms import Bbox, Transform
 
 DPI = 300
 
@@ -77,7 +77,7 @@ def _fix_legend(axes: Axes) -> None:
     """The same for a legend, whose parts find their places when it is first drawn."""
     if (legend := axes.get_legend()) and all(isinstance(handle, Line2D) for handle in legend.legend_handles):
         for part in legend.findobj(lambda part: isinstance(part, Line2D | Text)):
-            part.set_transform((part.get_transform() - axes.transAxes).frozen() + axes.transAxes)
+            part.set_transform(cast(Transform, (part.get_transform() - axes.transAxes).frozen()) + axes.transAxes)
             axes.figure.add_artist(part)
         legend.set_visible(False)
 
