@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.execution.head_election import Heads
 from orchestrator.progress import Progress, duration
 from orchestrator.storage.run_folder import RunFolder
 
@@ -15,13 +16,17 @@ class Status:
 
 def run_status(run: Path) -> Status:
     folder = RunFolder(run)
-    running = folder.running
+    # On some cluster file systems, a lock is seen only on the node that holds it.
+    running = folder.running or Heads(folder.path).lately_led()
     if running and not folder.has_state:
         return Status(False, "running: preparing the samples")
     saved = folder.counts()
-    if saved.complete:
-        return Status(True, f"complete: {saved.fits_done} fits")
     live = folder.progress() if running else Progress()
+    # Users fetch the folder, and take a cloud's head down, as soon as they read "complete".
+    if saved.complete and not running:
+        return Status(True, f"complete: {saved.fits_done} fits")
+    if saved.complete and live.fits_done >= live.fits_planned and not live.waiting:
+        return Status(False, f"running: all {saved.fits_done} fits are done, and files are still being written")
     fits = f"{live.fits_done or saved.fits_done} of at most {live.fits_planned or saved.fits_planned} fits done"
     if saved.fits_failed:
         fits += f", {saved.fits_failed} failed"

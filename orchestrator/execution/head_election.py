@@ -1,7 +1,7 @@
 """How a study's jobs agree on a head, through numbered folders inside the run folder.
 
 Whoever makes the next folder is the head, and keeps rewriting a notice in it. Making a folder is atomic on every
-shared file system, whereas flock is missing on some and holds only within one node on others. No clocks are compared.
+shared file system, whereas flock is missing on some and holds only within one node on others. No job compares clocks.
 """
 
 import dataclasses
@@ -74,6 +74,14 @@ class Heads:
         vacant = number == 0 or gone or time.monotonic() - self._seen_since > SILENCE_SECONDS
         return HeadStatus(number, notice, alive=self._changed and notice is not None and not vacant, vacant=vacant)
 
+    def lately_led(self) -> bool:
+        """For `status`, which cannot wait to see a notice change, and so goes by its date. No job relies on this."""
+        number = max(self.numbers(), default=0)
+        notice = self.notice(number)
+        if notice is None or notice.state != "leading":
+            return False
+        return time.time() - self._file(number).stat().st_mtime < SILENCE_SECONDS
+
     def claim(self, number: int) -> bool:
         """Of all the jobs that claim a number, one gets it."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -89,8 +97,7 @@ class Heads:
         return True
 
     def post(self, number: int, notice: Notice) -> None:
-        with whole_file(self._file(number)) as file:
-            file.touch(mode=0o600)
+        with whole_file(self._file(number), private=True) as file:
             file.write_text(json.dumps(dataclasses.asdict(notice)))
 
     def _file(self, number: int) -> Path:
