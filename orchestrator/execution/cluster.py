@@ -11,18 +11,21 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ruamel.yaml import YAML
 
 from data_prep.errors import InputError
+from orchestrator.errors import StudyFailed
 from orchestrator.execution import versions
 from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.progress import counted
+from orchestrator.progress import counted, duration
 
 HEAD = "node:__internal_head__"
 LONGEST_REASON = 400
 LOG_TAIL_BYTES = 2**18
+ANSWER_SECONDS = 120  # for a task that claims nothing, and so waits only for a worker to start
 
 
 class Cluster:
     def __init__(self, *, joined: bool) -> None:
-        """Refuses live nodes with other versions. One that joins later is checked by its first trial."""
+        """Refuses live nodes with other versions. One that joins or answers later is checked by its first trial."""
+        self._joined = joined
         self._kinds: list[Claim] = []
         self._most_workers = 0
         if joined:
@@ -33,7 +36,8 @@ class Cluster:
         nodes = {node["NodeID"]: _size(node["Resources"]) for node in ray.nodes() if node["Alive"]}
         room = max(0, self._most_workers - (len(nodes) - 1))
         known = [kind for kind in self._kinds if kind.cpus]
-        return Capacity(nodes, known, room, bool(room) and known != self._kinds, _launches() if room else "")
+        due, launches = bool(room) and known != self._kinds, _launches() if room else ""
+        return Capacity(nodes, known, room, due, launches, other_drivers=self._joined and _drivers() > 1)
 
     def _read_node_types(self, config: dict[str, Any]) -> None:
         most = config.get("max_workers", 2**31)
@@ -61,10 +65,19 @@ def _autoscaling_config() -> dict[str, Any]:
                 return Path(process.info["cwd"] or "", Path(file).expanduser()).read_bytes()
         return b"{}"
 
-    config: dict[str, Any] = YAML(typ="safe").load(
-        ray.get(ray.remote(num_cpus=0, resources={HEAD: 1e-3})(read).remote())
-    )
+    try:
+        written = ray.get(ray.remote(num_cpus=0, resources={HEAD: 1e-3})(read).remote(), timeout=ANSWER_SECONDS)
+    except ray.exceptions.GetTimeoutError:
+        raise StudyFailed(
+            f"The cluster's head started no worker in {duration(ANSWER_SECONDS)}. Its raylet.out log says why."
+        ) from None
+    config: dict[str, Any] = YAML(typ="safe").load(written)
     return config
+
+
+def _drivers() -> int:
+    """The programs that are connected to the cluster, this one included."""
+    return sum(not job["IsDead"] for job in ray._private.state.jobs())
 
 
 def _launches() -> str:
@@ -100,7 +113,8 @@ def _refuse_other_versions() -> None:
         for node in ray.nodes()
         if node["Alive"] and node["Resources"].get("CPU")
     ]
-    if faults := sorted(set(filter(None, ray.get(answers)))):
+    answered, _ = ray.wait(answers, num_returns=len(answers), timeout=ANSWER_SECONDS)
+    if faults := sorted(set(filter(None, ray.get(answered)))):
         raise InputError("\n".join(faults))
 
 

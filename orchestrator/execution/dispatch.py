@@ -11,6 +11,7 @@ from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.progress import Progress, duration
 from orchestrator.search.fits import Fit
 from orchestrator.search.schedule import Schedule
+from trainables.devices.description import Hardware
 
 DEATHS_TO_SUSPECT_MEMORY = 3
 DEATHS_TO_GIVE_UP = 8
@@ -40,6 +41,7 @@ class Dispatcher:
         self._trials: dict[str, _Trial] = {}
         self._deaths: defaultdict[str, list[float]] = defaultdict(list)
         self._method = ""  # of the latest fit
+        self._last_kept = self._clock()
         self._demand: deque[tuple[float, int]] = deque()  # when so many fits were under way; the largest first
 
     @property
@@ -93,6 +95,7 @@ class Dispatcher:
 
     def replied(self, trial: str, reply: Reply) -> bool:
         self._monitor.note_reply(reply)
+        self._note_precision(reply.hardware)
         live, schedule = self._trials[trial], self._schedule
         if live.fit is None and not schedule.peek() and self._worth_keeping_warm(live.claim, len(self._trials) - 1):
             return True
@@ -106,8 +109,18 @@ class Dispatcher:
         if live and live.fit and not self._schedule.collect(live.fit):
             self._retry(live.fit, live.claim, cause)
 
+    def _note_precision(self, hardware: Hardware) -> None:
+        maker = self._schedule.maker
+        if maker.study.precision == "auto" and hardware.precision != maker.precision:
+            self._monitor.tell_once(
+                f"The precision stays {maker.precision}, as this run began, so that its fits are alike. "
+                f"{hardware.device} would train faster in {hardware.precision}: setting `precision` to that "
+                "trains every fit again."
+            )
+
     def _settle(self, fit: Fit, claim: Claim, reply: Reply) -> None:
         if reply.outcome == "kept":
+            self._last_kept = self._clock()
             self._slots.measured(fit.method, reply.peak_gpu_bytes, reply.hardware.gpu_bytes)
             if not self._schedule.collect(fit):
                 self._retry(fit, claim, "Its record could not be read back from the run folder.")
@@ -130,12 +143,19 @@ class Dispatcher:
         deaths.append(self._clock())
         # A spot instance that is taken back, or a job's time limit, says nothing about the fit.
         unexplained = [at for at in deaths if all(abs(at - loss) > NODE_LOSS_SECONDS for loss in losses)]
-        if len(unexplained) >= DEATHS_TO_GIVE_UP or len(deaths) >= NODE_LOSSES_TO_GIVE_UP:
+        if len(unexplained) >= DEATHS_TO_GIVE_UP:
             self._schedule.fail(fit, "The fit's worker kept dying, most likely for want of memory.", detail=cause)
-            return
-        if deaths[-1] in unexplained and len(unexplained) % DEATHS_TO_SUSPECT_MEMORY == 0:
-            self._enlarge(fit, claim, gpu=False)
-        self._schedule.put_back(fit)
+        elif len(deaths) < NODE_LOSSES_TO_GIVE_UP:
+            if deaths[-1] in unexplained and len(unexplained) % DEATHS_TO_SUSPECT_MEMORY == 0:
+                self._enlarge(fit, claim, gpu=False)
+            self._schedule.put_back(fit)
+        elif self._last_kept > deaths[0]:
+            self._schedule.fail(fit, "The fit kept losing its node, and may be what brings nodes down.", detail=cause)
+        else:  # every other search would go the same way, one after another
+            raise StudyFailed(
+                f"A fit has lost its node {len(deaths)} times, and no fit finished meanwhile. Finished fits are kept. "
+                f"Run the same command on nodes that last longer.\n{cause}"
+            )
 
     def _enlarge(self, fit: Fit, claim: Claim, *, gpu: bool) -> bool:
         if enlarged := self._slots.enlarge(fit.method, claim, gpu=gpu):

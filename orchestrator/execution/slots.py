@@ -33,6 +33,7 @@ class Capacity:
     room: int = 0  # how many more it may add
     unknown_nodes_due: bool = False  # it is starting machines whose size it does not know
     launches: str = ""  # its own account of nodes that are starting or have failed to
+    other_drivers: bool = False  # other programs are connected, whose work may be what fills the nodes
 
     @property
     def possible(self) -> list[Claim]:
@@ -46,6 +47,7 @@ class Slots:
         self._on_gpus = False
         self._vetted = False
         self._nodes_without_usable_gpu: set[str] = set()
+        self._packing = True
         self._cpus: dict[str, float] = {}  # by method, where they differ from the study's
         self._gpu_shares: dict[str, float] = {}
 
@@ -68,11 +70,20 @@ class Slots:
         self._nodes_without_usable_gpu.add(node)
         self._on_gpus = self._has_usable_gpu()
 
+    def stop_packing(self) -> None:
+        """A card has refused a process, so each fit gets a whole one."""
+        self._packing = False
+
     def claim(self, method: str = "") -> Claim:
-        gpus = self._resources.gpus_per_fit
-        gpus = float(self._on_gpus) if gpus is None else gpus
-        cpus = self._cpus.get(method, self._resources.cpus_per_fit)
-        return Claim(cpus, gpus and self._gpu_shares.get(method, gpus))
+        gpus, least = self._resources.gpus_per_fit, self._resources.cpus_per_fit
+        if gpus is None or (self._nodes_without_usable_gpu and not self._on_gpus):
+            gpus = float(self._on_gpus)
+        share = gpus and (self._gpu_shares.get(method, gpus) if self._packing else 1.0)
+        claim = Claim(self._cpus.get(method, least), share)
+        # The node that an enlarged claim was made for may have gone.
+        while claim.cpus > least and not self._can_be_had(claim) and self._can_be_had(Claim(least, share)):
+            claim = Claim(claim.cpus // 2, share)
+        return claim
 
     def count(self, claim: Claim) -> int:
         """How many such fits can run now."""

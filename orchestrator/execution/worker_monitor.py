@@ -11,6 +11,11 @@ from orchestrator.study.schema import Resources
 from trainables.devices.description import Hardware
 
 START_UP_SECONDS = 30  # a worker that takes longer is worth a word
+LONGEST_START_UP_SECONDS = 300
+WHAT_NEXT = (
+    "Finished fits are kept. Mend the cluster or raise `resources.wait_minutes`, then run the same command. "
+    "A cloud cluster's head costs money until `ray down`."
+)
 
 
 class WorkerMonitor:
@@ -26,7 +31,8 @@ class WorkerMonitor:
         self.node_losses: list[float] = []  # by the clock
         self._tell, self._patience = tell, 60 * resources.wait_minutes
         self._told: set[str] = set()
-        self._last_busy = self._last_node = clock()
+        self._nodes_with_working_gpu: set[str] = set()
+        self._last_busy = self._last_node = self._last_excused = clock()
 
     def learn_hardware(self, executor: Executor, fits: int, report: Callable[[Progress], None]) -> Hardware:
         """Wait for a first worker, which on an autoscaler also starts the first node."""
@@ -50,7 +56,16 @@ class WorkerMonitor:
     def note_reply(self, reply: Reply) -> None:
         self.note_busy()
         hardware = reply.hardware
-        if hardware.gpu_fault:
+        if hardware.gpu_bytes:
+            self._nodes_with_working_gpu.add(reply.node)
+        elif hardware.gpu_fault and reply.node in self._nodes_with_working_gpu:
+            # It may be full, or admit one process at a time. That is no reason to give up the node's cards.
+            self.slots.stop_packing()
+            self.tell_once(
+                f"A GPU of {reply.host} refused a worker, which trains on the CPU, so each fit gets a whole card "
+                f"from now on. {hardware.gpu_fault}"
+            )
+        elif hardware.gpu_fault:
             self.slots.distrust_gpus(reply.node)
             self.tell_once(
                 f"The GPU of {reply.host} cannot be used, so its fits train on the CPU. {hardware.gpu_fault}"
@@ -62,21 +77,27 @@ class WorkerMonitor:
             self.devices.append(hardware.device)
 
     def note_busy(self) -> None:
-        self._last_busy = self._last_node = self.clock()
+        self._last_busy = self._last_node = self._last_excused = self.clock()
 
     def waiting_for(self, claim: Claim) -> str | None:
-        """Call while no fit runs. Raises once the study has been without a node for too long."""
+        """Call while no fit runs. Raises once the study has been without a node, or a worker, for too long."""
         now, capacity = self.clock(), self.slots.capacity
         if self.slots.count(claim):
             self._last_node = now
+            if capacity.other_drivers:
+                self._last_excused = now
+            if (stalled := now - self._last_excused) > self._patience + LONGEST_START_UP_SECONDS:
+                raise StudyFailed(
+                    f"No fit has started in {duration(stalled)}, though a node has {claim}. Either its workers cannot "
+                    f"start, or nodes are lost as they come, or other work holds them: see `ray status`.\n{WHAT_NEXT}"
+                )
             if now - self._last_busy < START_UP_SECONDS:
                 return None
             return f"Waiting for a worker to start, or for other work on the cluster to free {claim}."
         if now - self._last_node > self._patience:
             raise StudyFailed(
                 f"No node with {claim} came in {counted(self._patience / 60, 'minute')}. {capacity.launches}".strip()
-                + "\nFinished fits are kept. Mend the cluster or raise `resources.wait_minutes`, then run the same "
-                "command. A cloud cluster's head costs money until `ray down`."
+                + f"\n{WHAT_NEXT}"
             )
         lack = "The cluster has no worker node yet" if not self.devices else "The cluster has lost its workers"
         self.tell_once(f"{lack}: waiting up to {duration(self._patience)} for one with {claim}.")

@@ -38,6 +38,7 @@ class Simulation:
         self.now, self.told, self.reports, self.trials, self.history = 0.0, [], [], {}, []
         self.names, self.last_used, self.asked_at = map(str, itertools.count()), {}, None
         self.seconds, self.outcome, self.each_tick = lambda fit: 2, lambda fit, claim: "kept", lambda: None
+        self.workers_start, self.other_drivers = True, False
         self.monitor = WorkerMonitor(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
 
     def study(self):
@@ -47,7 +48,8 @@ class Simulation:
         return self.schedule
 
     def capacity(self):
-        return Capacity(dict(self.nodes), self.launchable, max(0, self.most - len(self.nodes) + 1))
+        room = max(0, self.most - len(self.nodes) + 1)
+        return Capacity(dict(self.nodes), self.launchable, room, other_drivers=self.other_drivers)
 
     def probe(self, claim, workers):
         node = self.room_for(claim)
@@ -83,7 +85,7 @@ class Simulation:
         return Reply(node, f"host-{node}", self.card if claim.gpus else CPU, peak_gpu_bytes=7 * 2**30)
 
     def room_for(self, claim):
-        for name, node in self.nodes.items():
+        for name, node in self.nodes.items() if self.workers_start else ():
             held = [claim, *(trial.assignment.claim for trial in self.trials.values() if trial.node == name)]
             if sum(one.cpus for one in held) <= node.cpus and sum(one.gpus for one in held) <= node.gpus:
                 return name
@@ -113,7 +115,7 @@ def is_last_refit(fit):
 
 
 def test_a_cluster_grows_from_none_to_its_limit_and_shrinks_for_a_last_long_fit(tmp_path):
-    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=3, search={"candidates": 9})
+    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=3, search={"candidates": 9}, precision="float32")
     cluster.seconds = lambda fit: 200 if is_last_refit(fit) else 6
     assert cluster.study().complete
     nodes = [report.nodes - 1 for report in cluster.reports]
@@ -124,7 +126,9 @@ def test_a_cluster_grows_from_none_to_its_limit_and_shrinks_for_a_last_long_fit(
 
 def test_a_cluster_grows_no_further_than_its_ready_fits_can_use(tmp_path):
     methods = {"m": {"recipe": "contrastive"}}
-    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=8, methods=methods)
+    cluster = Simulation(
+        tmp_path, {"head": HEAD}, [GPU_NODE], most=8, methods=methods, search={"validate_fixed": False}
+    )
     cluster.seconds = lambda fit: 100
     assert len(cluster.study().records) == 3 == max(report.nodes - 1 for report in cluster.reports)
 
@@ -136,21 +140,106 @@ def test_a_node_that_never_comes_ends_the_wait(tmp_path):
     assert 120 <= cluster.now < 125
 
 
+@pytest.mark.parametrize("since", [0, 12], ids=["from the start", "later"])
+@pytest.mark.parametrize("nodes_last", [10**6, 30], ids=["nodes stay", "nodes come and go"])
+def test_nodes_whose_workers_never_start_end_the_wait(tmp_path, since, nodes_last):
+    cluster = Simulation(tmp_path, {"head": HEAD}, [CPU_NODE], most=1, resources={"wait_minutes": 2})
+
+    def each_tick():
+        cluster.workers_start = cluster.now < since
+        cluster.last_used = dict.fromkeys(list(cluster.nodes)[1:], cluster.now)
+        if cluster.now % nodes_last == 0 and len(cluster.nodes) > 1:
+            cluster.lose(list(cluster.nodes)[-1])
+
+    cluster.each_tick = each_tick
+    with pytest.raises(StudyFailed, match=r"No fit has started in 7 min, though.*\n.*costs money"):
+        cluster.study()
+    assert 420 <= cluster.now < 440 and bool(cluster.history) == bool(since)
+
+
+def test_a_study_waits_its_turn_behind_another_however_long_that_takes(tmp_path):
+    cluster = Simulation(tmp_path, {"head": CPU_NODE}, resources={"wait_minutes": 2})
+    cluster.workers_start, cluster.other_drivers = False, True
+
+    def each_tick():
+        cluster.other_drivers, cluster.workers_start = cluster.now < 3000, cluster.now > 3060
+
+    cluster.each_tick = each_tick
+    assert cluster.study().complete
+    assert "for other work on the cluster to free 1 CPU" in cluster.reports[2000].waiting
+
+
+def test_nodes_that_never_last_a_fit_stop_the_study_and_memory_is_not_blamed(tmp_path):
+    cluster = Simulation(tmp_path, {"head": HEAD}, [CPU_NODE], most=1)
+    cluster.seconds = lambda fit: 60
+    cluster.each_tick = lambda: cluster.now % 10 == 0 and cluster.lose(list(cluster.nodes)[-1])
+    with pytest.raises(StudyFailed, match="lost its node 40 times, and no fit finished meanwhile"):
+        cluster.study()
+    assert cluster.now < 450
+
+
+def test_a_fit_that_brings_its_nodes_down_fails_alone(tmp_path):
+    cluster = Simulation(tmp_path, {"head": HEAD, "steady": Claim(2, 0)}, search={"candidates": 9})
+
+    def each_tick():
+        for name, trial in list(cluster.trials.items()):
+            if trial.node and trial.assignment.fit is cluster.history[0][0]:
+                cluster.monitor.node_losses.append(cluster.now)
+                cluster.finish(name, trial, "dies")
+
+    cluster.each_tick = each_tick
+    [cause] = cluster.study().causes_of_failure()
+    assert "1 fit(s) of m failed" in cause and "kept losing its node" in cause
+
+
+def test_a_claim_that_only_a_lost_node_could_hold_shrinks_to_the_nodes_that_are_left(tmp_path):
+    cluster = Simulation(tmp_path, {"small": Claim(2, 0), "large": Claim(8, 0)})
+    cluster.outcome = lambda fit, claim: "out_of_memory" if fit is cluster.history[0][0] and claim.cpus < 8 else "kept"
+
+    def each_tick():
+        if "large" in cluster.nodes and cluster.history and cluster.history[0][0].key in cluster.schedule.records:
+            cluster.lose("large")
+
+    cluster.each_tick = each_tick
+    assert cluster.study().complete
+    assert max(claim.cpus for _, claim in cluster.history) == 8 and cluster.history[-1][1] == Claim(2, 0)
+
+
 def test_gpu_nodes_that_join_a_run_on_cpus_get_its_fits(tmp_path):
     cluster = Simulation(tmp_path, {"head": Claim(1, 0)})
     cluster.each_tick = lambda: cluster.now == 8 and cluster.nodes.update(late=GPU_NODE)
     assert cluster.study().complete
     shares = [claim.gpus for _, claim in cluster.history]
     assert shares[0] == 0 and shares == sorted(shares) and shares[-1] == 1
-    assert cluster.told == ["Fits run on a processor.", "Fits also run on a card."]
+    assert cluster.told[:2] == ["Fits run on a processor.", "Fits also run on a card."]
+    [note] = cluster.told[2:]
+    assert "stays float32" in note and "a card would train faster in bfloat16" in note
 
 
-def test_a_gpu_that_torch_cannot_use_is_named_and_every_core_trains(tmp_path):
-    cluster = Simulation(tmp_path, {"laptop": GPU_NODE}, card=replace(CPU, gpu_fault="Upgrade the driver."))
+@pytest.mark.parametrize("share", [None, 0.5, 1])
+def test_a_gpu_that_torch_cannot_use_is_named_and_every_core_trains(tmp_path, share):
+    card = replace(CPU, gpu_fault="Upgrade the driver.")
+    cluster = Simulation(tmp_path, {"laptop": GPU_NODE}, card=card, resources={"gpus_per_fit": share})
     assert cluster.study().complete
     assert "host-laptop cannot be used" in cluster.told[0] and cluster.told[0].endswith("Upgrade the driver.")
     assert {claim for _, claim in cluster.history} == {Claim(1, 0)}
     assert max(report.busy_slots for report in cluster.reports) == 8
+
+
+@pytest.mark.parametrize("share", [None, 0.5])
+def test_a_card_that_admits_one_process_gets_one_fit_at_a_time_and_is_not_given_up(tmp_path, share):
+    card = replace(CARD, gpu_bytes=80 * 2**30)
+    cluster = Simulation(tmp_path, {"node": GPU_NODE}, card=card, resources={"gpus_per_fit": share})
+
+    def each_tick():
+        refused = sum(trial.node is not None for trial in cluster.trials.values()) > 1
+        cluster.card = replace(CPU, gpu_fault="Another program holds it.") if refused else card
+
+    cluster.each_tick = each_tick
+    assert cluster.study().complete
+    shares = [claim.gpus for _, claim in cluster.history]
+    assert 0 < min(shares) < 1 and shares[-5:] == [1] * 5
+    assert sum("a whole card from now on" in line for line in cluster.told) == 1
 
 
 def test_a_fit_far_past_its_time_is_named_once_and_shown_until_it_ends(tmp_path):
