@@ -1,8 +1,9 @@
-"""The time and memory that a synthetic 512 x 512 x 600 CT takes to become a sample. `preparation.py` runs it."""
+"""What a synthetic 512 x 512 x 600 CT takes to become a sample: python -m benchmarks.large_ct (or .preparation)"""
 
 import multiprocessing
 import resource
 import shutil
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -88,3 +89,8 @@ def large_ct(scratch: Path) -> None:
     for scan, what, options in CASES:
         seconds, peak = in_a_new_process(measure, scratch, scan, options)
         print(f"512 x 512 x 600 {scan}, {what}: {seconds:.1f} processor seconds, peak {peak:.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        large_ct(Path(temporary))
