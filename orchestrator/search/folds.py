@@ -92,9 +92,9 @@ class FoldPlan:
             inner = self._draw(rows, self.settings.inner, what)
             names = [f"{outer}/{index}" for index in range(self.settings.inner)]
             # Dealt out in turn, as their labels may decide nothing.
-            withheld = [np.delete(whole.withheld, np.s_[index :: len(names)]) for index in range(len(names))]
+            dealt = [np.delete(whole.withheld, np.s_[index :: len(names)]) for index in range(len(names))]
             folds = [
-                (Split(self.repeat, rows[inner != index], {name: rows[inner == index]}, withheld[index]), name)
+                (Split(self.repeat, rows[inner != index], {name: rows[inner == index]}, dealt[index]), name)
                 for index, name in enumerate(names)
             ]
         for split, name in folds:
