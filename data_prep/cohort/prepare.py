@@ -29,12 +29,12 @@ def prepare(
     *,
     workers: int | None = None,
     progress: Progress | None = None,
-    keep_present: bool = False,
+    apart: bool = False,
 ) -> Cohort:
     """The manifest's samples as a cohort in `folder`. `progress` is told the scans done and their total.
 
     At most `workers` scans are prepared at once, each on one core, and fewer if the cores or the memory are short.
-    With `keep_present`, another cohort that is in the folder stays there until `put_in_place`.
+    With `apart`, a new cohort waits for `put_in_place`, as the folder's own belongs to results that lie beside it.
     """
     files = claim_cohort_folder(folder, input_files(manifest, settings))
     scans = Scans(manifest, settings, min(workers or MOST_DEFAULT_WORKERS, usable_cores()))
@@ -45,7 +45,7 @@ def prepare(
                 return cohort
         from data_prep.cohort.writing import fill_folder  # with SciPy, which a finished folder does not need
 
-        if keep_present and (folder / INDEX_FILE).exists():
+        if apart:
             files = OwnedFolder(folder / PENDING, remade=COHORT_FILES)
         files.drop_half_written()
         with threadpool_limits(1), explaining_shortage(f"the samples of {settings.manifest}"):

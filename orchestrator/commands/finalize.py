@@ -1,11 +1,10 @@
 """`finalize`: the study's search once more over all patients, and the model that it chooses."""
 
 import json
-import os
-import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -27,24 +26,23 @@ from orchestrator.report.pages.model_card import model_card
 from orchestrator.search.earlier_candidates import with_earlier_candidates
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import plan_search
+from orchestrator.search.run_writer import data_hash
 from orchestrator.storage.decision import Decision
 from orchestrator.storage.input_copies import checked_copies, copy_input, named_files, recipe_copy
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance, RunState
 from orchestrator.storage.saved_model import SavedModel, SummaryRow, require_empty
+from orchestrator.storage.shareable_settings import without_paths
 from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
 from orchestrator.study.faults import unknown
 from orchestrator.study.methods import Method
-from orchestrator.study.named_files import weights_files, with_texts
+from orchestrator.study.named_files import weights_files
 from orchestrator.study.reading import build_study
 from orchestrator.study.schema import tested_inner_fold
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import SettingValues
 from trainables.recipes.user_modules import code_of, library_stamps
-
-# From the root, from home or from a drive; perhaps after a prefix, as in `local-dir:/data`.
-MACHINE_PATH = re.compile(r"(^|[\s:=,;])(~?/(?!/)|\\\\|[A-Za-z]:[\\/])\S")
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def finalize(
         state = RunState.read(folder.path)
         if not state.complete:
             raise InputError(f"{run} is incomplete, so there is no estimate to quote. Finish it with `nestfold run`.")
-        name, cohort = _chosen(method, state.study.methods), Cohort.open(folder.prepared)
+        name, cohort = _chosen(method, state.study.methods), _cohort_as_it_ran(folder, state)
         if template_is_a_patient(cohort) and not share_template:
             raise InputError(
                 "The template is one of your patients' own head scans, and a model's folder holds its template: "
@@ -90,7 +88,7 @@ def finalize(
         estimate = _estimate(folder.path, name, state.study.label_fractions[-1])  # before training, as it may refuse
         trained = tested or _final_fit(folder, state, name, cohort, observer, workers, address)
         weights = FitStore(folder.path).weights(trained.key)
-        settings, inputs = _for_sharing(trained.settings, observer)
+        settings, inputs = without_paths(trained.settings, observer.tell)
         code = code_of(recipe.file) if recipe.file else None
         modules = {module.name: module.file for module in code.modules} if code else {}
         model = SavedModel(
@@ -121,6 +119,13 @@ def _chosen(name: str | None, methods: Mapping[str, Method]) -> str:
     if name not in methods:
         raise InputError(f"--method: {unknown(name, methods, 'method')}")
     return name
+
+
+def _cohort_as_it_ran(folder: RunFolder, state: RunState) -> Cohort:
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        if data_hash(cohort := Cohort.open(folder.prepared)) == state.data_hash:
+            return cohort
+    raise InputError(f"{folder.prepared} is missing, or is not what the study ran on. `nestfold run` makes it again.")
 
 
 def _recipe_as_it_ran(run: Path, state: RunState, method: str) -> RecipeReference:
@@ -202,26 +207,6 @@ def _outer_fit(run: Path, state: RunState, method: str, cohort: Cohort, outer: i
         left_out = cohort.samples["sample"].isin(validated[tested_inner_fold(outer, len(validated))])
         rows = np.setdiff1d(seen, np.flatnonzero(left_out))
     return _Trained(fits["key"].item(), json.loads(fits["settings"].item()), rows, decision, state.versions, seen)
-
-
-def _for_sharing(settings: SettingValues, observer: Observer) -> tuple[SettingValues, dict[str, Path | None]]:
-    """The settings with no path, which can name a person; and for each name that stands in for one, its file."""
-    inputs: dict[str, Path | None] = {}
-
-    def in_model(text: str) -> str:
-        if not MACHINE_PATH.search(text):
-            return text
-        name, file = f"setting-{len(inputs) + 1}-{PureWindowsPath(text).name}", Path(os.path.expanduser(text))  # noqa: PTH111
-        inputs[name] = file if os.path.isfile(file) else None  # noqa: PTH113 (Path.is_file raises on an overlong name)
-        if inputs[name]:
-            observer.tell(f"A setting names {text}, so the model's folder gets a copy, as {name}.")
-        else:
-            observer.tell(f"A setting names {text}. If the recipe reads that, copy it to the model's folder as {name}.")
-        return name
-
-    # The weights that training began with are of no use to a trained model.
-    started = {"weights": PureWindowsPath(name).name} if isinstance(name := settings.get("weights"), str) else {}
-    return with_texts({**settings, **started}, in_model), inputs
 
 
 def _estimate(run: Path, method: str, fraction: float) -> list[SummaryRow]:

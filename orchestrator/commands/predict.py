@@ -80,7 +80,8 @@ def predict(
         maps = [f"{HEAT_MAPS}/{name}.png" for name in file_names(cases["sample"].tolist())] if gradcam else []
         inputs = [*input_files(manifest, settings), *filter(None, [readers])]
         with _claimed(out, inputs, maps, validates="label" in cases) as files:
-            cohort = prepare(manifest, settings, out / PREPARED, progress=observer.preparing, keep_present=True)
+            apart = (out / TABLE_FILE).exists()
+            cohort = prepare(manifest, settings, out / PREPARED, progress=observer.preparing, apart=apart)
             notes, units = _vetted(cohort, model, observer)
 
             from trainables.inference import prediction as inference
@@ -174,8 +175,9 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list
     notes = [finding.summary for finding in found.findings]
     if "patient" not in cohort.samples:
         notes.append("The manifest names no patients, so each file counts as one, and intervals may be too narrow.")
-    caveat = cohort.preprocessing and mark_caveat(cohort.preprocessing)
-    return [*notes, *filter(None, [caveat])], found.units
+    if cohort.preprocessing and (caveat := mark_caveat(cohort.preprocessing)):
+        notes.append(caveat)
+    return notes, found.units
 
 
 def _by_file(cohort: Cohort) -> Cohort:

@@ -55,8 +55,9 @@ def prepared_run(
     exports = export and claim_export_folder(export, plan.manifest, inputs, folder.path / WORKING_FOLDER / "exports")
     with folder.locked():
         earlier = _Earlier(folder, observer)
+        apart = has_predictions(folder.path)
         cohort = prepare(
-            plan.manifest, study.data, folder.prepared, workers=workers, progress=observer.preparing, keep_present=True
+            plan.manifest, study.data, folder.prepared, workers=workers, progress=observer.preparing, apart=apart
         )
         plan = plan.audited(cohort)
         plan.check_recipes(cohort)

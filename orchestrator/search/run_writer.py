@@ -48,7 +48,9 @@ class RunWriter:
         if not (state.complete and was_complete):
             state.as_incomplete().write(self._files)
         if self._saved != (counts := (state.fits_done, state.fits_failed)):
-            for name, table in (result_tables(schedule, state.classes) | {"folds": self._folds}).items():
+            tables = result_tables(schedule, state.classes)
+            tables["folds"] = self._folds
+            for name, table in tables.items():
                 write_run_table(self._files, name, table, state.classes, state.study.folds.repeats)
             self._saved = counts
         if state.complete:

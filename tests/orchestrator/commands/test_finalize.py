@@ -28,3 +28,10 @@ def test_no_model_is_saved_from_a_folder_that_lacks_a_part_of_it(tmp_path, empti
     with pytest.raises(InputError, match=message):
         finalize(run, "smoothed", tmp_path / "model", Observer(), outer=outer)
     assert not (tmp_path / "model").exists()
+
+
+def test_no_model_is_saved_from_samples_that_the_study_did_not_run_on(tmp_path):
+    index = shutil.copytree(RELEASED, tmp_path / "run") / "prepared/cohort.json"
+    index.write_text(index.read_text().replace('"ill", "well"', '"well", "ill"'))
+    with pytest.raises(InputError, match="is not what the study ran on"):
+        finalize(tmp_path / "run", "smoothed", tmp_path / "model", Observer(), outer=0)

@@ -1,0 +1,32 @@
+"""A model's settings with no path of the user's machine, since a path can name a person."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+
+from orchestrator.study.named_files import with_texts
+from trainables.contract.request import SettingValues
+
+# From the root, from home or from a drive; perhaps after a prefix, as in `file:/data`.
+MACHINE_PATH = re.compile(r"(^|[\s:=,;])(~?/(?!/)|\\\\|[A-Za-z]:[\\/])\S|file://")
+
+
+def without_paths(settings: SettingValues, tell: Callable[[str], None]) -> tuple[SettingValues, dict[str, Path | None]]:
+    """Also gives each name in the model's folder that stands in for a path, with the file to copy there, if any."""
+    stand_ins: dict[str, Path | None] = {}
+
+    def in_model(text: str) -> str:
+        if not MACHINE_PATH.search(text):
+            return text
+        name, file = f"setting-{len(stand_ins) + 1}-{PureWindowsPath(text).name}", os.path.expanduser(text)  # noqa: PTH111
+        stand_ins[name] = Path(file) if os.path.isfile(file) else None  # noqa: PTH113 (Path's raises on a long name)
+        if stand_ins[name]:
+            tell(f"A setting names {text}, so the model's folder gets a copy, as {name}.")
+        else:
+            tell(f"A setting names {text}. If the recipe reads that, copy it to the model's folder as {name}.")
+        return name
+
+    # The weights that training began with are of no use to a trained model.
+    started = {"weights": PureWindowsPath(name).name} if isinstance(name := settings.get("weights"), str) else {}
+    return with_texts({**settings, **started}, in_model), stand_ins
