@@ -80,4 +80,4 @@ def _as_a_ct_scanner_saves_it(volume: Volume, random: np.random.Generator) -> Vo
 
 
 def _mapped(t1: np.ndarray | float, tissues: dict[float, tuple[float, float, int]], contrast: str) -> np.ndarray:
-    return np.interp(t1, list(tissues), [values[CONTRASTS.index(contrast)] for values in tissues.values()])
+    return np.asarray(np.interp(t1, list(tissues), [values[CONTRASTS.index(contrast)] for values in tissues.values()]))

@@ -17,7 +17,7 @@ def is_unusual(values: np.ndarray, least: float) -> np.ndarray:
 
 def has_unusual_lengths(lengths: np.ndarray) -> np.ndarray:
     """For each row of lengths, such as a voxel's edges. They are compared as ratios."""
-    return is_unusual(np.log(lengths), np.log(1.5)).any(axis=1)
+    return is_unusual(np.log(lengths), np.log(1.5)).max(axis=1)
 
 
 def dimensions(lengths: np.ndarray | list[float] | tuple[float, ...]) -> str:

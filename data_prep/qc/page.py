@@ -64,7 +64,7 @@ def _overview(template: Template, region: Region, preprocessing: Preprocessing) 
     """The box that a region's samples fill, on the template around it."""
     grid = region_grid(region, preprocessing.shape, preprocessing.spacing)
     half = np.multiply(_edges(grid.affine), grid.shape) / 2
-    centre, reach = np.add(region.min, region.max) / 2, 3 * half.max()
+    centre, reach = np.array([region.min, region.max]).mean(axis=0), 3 * half.max()
     around = template.crop(Region(min=(centre - reach).tolist(), max=(centre + reach).tolist()), OVERVIEW_SIZE)
     offsets = (np.moveaxis(np.indices(around.pixels.shape), 0, -1) + 0.5) * 2 * reach / OVERVIEW_SIZE - reach
     return sample_picture(around.pixels[None], Layout((1, 1, 1)), OVERVIEW_EDGE, (np.abs(offsets) <= half).all(axis=-1))

@@ -57,7 +57,7 @@ def strip(planes: list[np.ndarray], layout: Layout, edge: int, lesions: Sequence
             picture.paste(OUTLINE, mask=_outline(lesions[number], size))
         if is_volume:
             panel = _frame(list(PLANES)[number], edge, layout.sides_known).copy()
-            panel.paste(picture, [MARGIN + (edge - length) // 2 for length in size])
+            panel.paste(picture, (MARGIN + (edge - size[0]) // 2, MARGIN + (edge - size[1]) // 2))
         panels.append(panel if is_volume else picture)
     return panels
 
@@ -86,8 +86,8 @@ def sample_picture(pixels: np.ndarray, layout: Layout, edge: int, lesion: np.nda
 
 
 def _outline(lesion: np.ndarray, size: list[int]) -> Image.Image:
-    shares = Image.fromarray(lesion.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)
-    inside = np.asarray(shares) > np.max(shares) / 2
+    shares = np.asarray(Image.fromarray(lesion.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
+    inside = shares > shares.max() / 2
     return Image.fromarray(inside & ~ndimage.binary_erosion(inside, iterations=1 + max(size) // 160))
 
 

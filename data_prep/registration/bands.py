@@ -14,7 +14,7 @@ from data_prep.registration.pyramid import Level, local_contrast, shrunk, some_v
 
 BODY_QUANTILES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.92, 0.99)
 BELOW_AIR = -1100  # in CT, only padding lies lower
-MARGIN = 7  # around a block, in units of the scale
+MARGIN = 5  # around a block, in units of the scale
 
 
 class Bands:
@@ -26,12 +26,12 @@ class Bands:
             # The nearest scanned values run on into it, or the edge would pass for skin.
             nearest = ndimage.distance_transform_cdt(self._unscanned, return_distances=False, return_indices=True)
             scan = Volume(scan.voxels[tuple(nearest)], scan.affine)
-        values = some_values(scan)
+        values = some_values(scan)[::7]
         black, brightest = np.quantile(values, [0.02, 0.99])
         skin = min(values.clip(black, brightest).mean(), brightest)
         air = np.median(values[values <= max(skin, black)])
-        edges = np.unique([air, (air + skin) / 2, *np.quantile(values[values >= skin], BODY_QUANTILES)])
-        self._scan, self._edges = scan, np.float32(edges if len(edges) > 1 else [air, air + 1 + abs(air)])
+        edges = np.unique(np.array([air, (air + skin) / 2, *np.quantile(values[values >= skin], BODY_QUANTILES)], "f4"))
+        self._scan, self._edges = scan, np.array(edges if len(edges) > 1 else [air, air + 1 + abs(air)], np.float32)
 
     def levels(self, scales: list[float]) -> list[Level]:
         """A level for each scale in mm, finest first."""

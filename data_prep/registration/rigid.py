@@ -116,9 +116,9 @@ class Registrar:
             doubt = f"the regions fit best {drift:.0f} mm from where the whole scan puts them"
         # A region that the scan leaves out says nothing of the pose, and its crop is refused for that.
         around = [points.match(middle, answer.pose) for points in self._around_each]
-        matches = [match for match, overlap in around if overlap >= LEAST_OVERLAP] or [0]
-        match = min(self._middle.match(middle, answer.overall)[0], *matches)
-        return Registration(self._without_scale(answer.pose), float(match), doubt, other_contrast=False)
+        matches = [float(match) for match, overlap in around if overlap >= LEAST_OVERLAP] or [0]
+        match = min(float(self._middle.match(middle, answer.overall)[0]), *matches)
+        return Registration(self._without_scale(answer.pose), match, doubt, other_contrast=False)
 
     def _remapping_agrees(self, answer: _Answer, small: Volume, middle: Level) -> bool:
         """A quick look around the regions: remapping neither moves the pose nor adds much to its fit."""

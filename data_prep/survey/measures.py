@@ -80,7 +80,8 @@ class Measures:
 
     def _picture_values(self, row: int, reserve: Reserve) -> Values:
         picture = read_picture(self._files[row], reserve)
-        values, look = picture.values, "ct" if picture.modality == "CT" else "other"
+        values = picture.values
+        look: Look = "ct" if picture.modality == "CT" else "other"
         has_own_window = values.dtype == np.uint8 or picture.modality is not None
         return Values(look, limits_of(PERCENTILES, values), _is_binary(values), has_own_window)
 

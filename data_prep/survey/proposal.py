@@ -44,8 +44,9 @@ class Proposal:
         return next((setting.value for setting in self.settings if setting.key == key and setting.is_set), None)
 
     def add(self, key: str, value: object, reason: str, *, is_set: bool = True) -> None:
-        is_one_number = isinstance(value, list) and key in ("size", "spacing") and len(set(value)) == 1
-        self.settings.append(Setting(key, value[0] if is_one_number else value, reason, is_set))  # type: ignore[index]
+        if key in ("size", "spacing") and isinstance(value, list) and len(set(value)) == 1:
+            value = value[0]
+        self.settings.append(Setting(key, value, reason, is_set))
 
 
 def propose(table: pd.DataFrame, columns: FileColumns, folder: Path) -> Proposal:

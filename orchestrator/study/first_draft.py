@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 from data_prep.survey.proposal import Proposal, Setting
 
 MOST_OUTLIERS = 10
@@ -54,8 +56,7 @@ def draft(about_table: list[Setting], proposal: Proposal, outer: int | None) -> 
         lines.append("  " + _comment(f"And {more:,} more outliers."))
     methods = VOLUME_METHODS
     if proposal.kind == "image":
-        size = proposal.value("size")
-        methods = IMAGE_METHODS.replace("PATCH_SIZE", str((min(size) if isinstance(size, list) else size) // 2))
+        methods = IMAGE_METHODS.replace("PATCH_SIZE", str(np.array(proposal.value("size")).min() // 2))
     return (
         "\n".join(lines) + "\n"
         f"{WHOLE_HEADS * proposal.may_be_heads}"
