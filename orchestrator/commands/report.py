@@ -10,7 +10,7 @@ from orchestrator.evaluation.inputs.run_results import run_results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.report.output import Output, Report, fingerprint
 from orchestrator.storage.history import keep_report
-from orchestrator.storage.run_folder import REVIEW_PAGE, RunFolder
+from orchestrator.storage.run_folder import RunFolder
 
 
 def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = False) -> Report:
@@ -29,7 +29,6 @@ def report_run(run: Path, *, images: bool | None = None, edits_allowed: bool = F
         return report
     output.claim()
     folder.adopt()
-    folder.files.claim([REVIEW_PAGE] if saved.cohort else [])
     # Here, so that an unchanged report needs neither SciPy nor matplotlib.
     from orchestrator.evaluation.analysis import analyse
     from orchestrator.report.compose import compose, files_of
