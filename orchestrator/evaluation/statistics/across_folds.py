@@ -11,6 +11,7 @@ import numpy as np
 
 STEPS = 40  # of the false positive rate, on a log scale; more change AUPRC by under 0.001
 NEAR_TOP = 4  # positives with at most this many negatives above them show how steeply the curve starts
+DEPTHS = NEAR_TOP * np.array([0, 0.05, 0.12, 0.2, 0.3, 0.4, 0.5, 0.7])
 
 
 class AlignedFolds:
@@ -36,37 +37,57 @@ class AlignedFolds:
         # A patient's samples that score alike mark out no more gaps than one would.
         alike = _design_effect((above + reached)[misses] / negatives[misses] - 1, units[misses])
         above, reached, negatives = above / alike, reached / alike, negatives / alike
-        # Each sample is spread over the false positive rates that its fold cannot tell apart: for a positive, the gap
-        # between two negatives. Where the curve starts as the rate to the power `steepness`, those found before any
-        # negative crowd towards 0 in the same way, and the others lie `lead` of a gap earlier than an even spread.
-        steepness = _steepness(reached[hits], self._weight[hits])
-        lead = np.where(truth, max(1 - steepness, 0) / 2, 0)
-        gaps = np.maximum(negatives + truth - lead, 1e-9)
-        self._start, self._end = np.maximum(above - lead, 0) / gaps, (reached + truth - lead) / gaps
-        self._power = np.where(truth & (reached == 0), steepness, 1)
+        self._rates = np.r_[0, (self._prevalence / 1000) ** np.linspace(1, 0, STEPS)][:, None]
+        self._counts = above[hits], reached[hits], negatives[hits]
+        self._spans = above[misses] / negatives[misses], reached[misses] / negatives[misses]
 
     def areas(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For weights of (samples, draws). With weights of 1, AUROC is the folds' mean, weighted by their shares."""
-        hits = self._sides[0]
+        hits, misses = self._sides
         if not len(hits):
             return np.full(weights.shape[1], np.nan), np.full(weights.shape[1], np.nan)
-        (wrong_hits, found), (wrong_misses, alarms) = (self._side_sums(side, weights) for side in self._sides)
-        wrong = float(np.average(self._wrong[hits], weights=self._weight[hits]))
-        odds = (1 - self._prevalence) / self._prevalence
+        own, near = self._weight[hits], self._counts[1] <= NEAR_TOP
+        depths = np.stack([near, near * self._counts[1]])
+        depth = _mean_depth(depths @ own)
+        of_hits = self._sums(hits, [self._wrong[hits], depths, self._found(depth)], weights)
+        of_misses = self._sums(misses, [self._wrong[misses], self._called(*self._spans)], weights)
+        wrong = float(np.average(self._wrong[hits], weights=own))
         with np.errstate(invalid="ignore"):
             # Each side's draw scales the share of wrong pairs. Resampling each fold's pairs anew would miss much of
             # the error where a fold has only two or three positives.
-            auroc = 1 - (wrong_hits / found[-1]) * (wrong_misses / alarms[-1]) * (1 / wrong if wrong else 0)
-            midway = found[1:] + found[:-1]
-            precision = midway / (midway + odds * (alarms[1:] + alarms[:-1]) + 1e-30)
-            return auroc, (found[0] + (np.diff(found, axis=0) * precision).sum(0)) / found[-1]
+            auroc = 1 - (of_hits[0] / of_hits[-1]) * (of_misses[0] / of_misses[-1]) * (1 / wrong if wrong else 0)
+            auprc = self._average_precision(of_hits[3:], of_misses[1:])
+        # Each draw has a depth of its own, whose effect is read off the observed curve.
+        curves = np.transpose([self._found(each) @ own for each in DEPTHS])
+        effects = self._average_precision(curves, self._rates * own.sum())
+        effect = np.interp(_mean_depth(of_hits[1:3]), DEPTHS, effects) - np.interp(depth, DEPTHS, effects)
+        return auroc, np.clip(auprc + effect, 0, 1)
 
-    def _side_sums(self, side: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In each draw: the side's wrong pairs, and how much of it is called positive at each rate from 0 to 1."""
-        rates = np.r_[0, (self._prevalence / 1000) ** np.linspace(1, 0, STEPS)][:, None]
-        called = np.clip((rates - self._start[side]) / (self._end - self._start)[side], 0, 1) ** self._power[side]
-        sums = (np.vstack([self._wrong[side], called]) * self._weight[side]).astype(weights.dtype) @ weights[side]
-        return sums[0], sums[1:]
+    def _found(self, depth: float | np.ndarray) -> np.ndarray:
+        """Each positive is spread over the false positive rates that its fold cannot tell apart, between two negatives.
+
+        A curve that starts as the rate to a power g gives a depth of `NEAR_TOP` g / (1 + g). Positives above every
+        negative then crowd towards 0 in the same way, and the others lie `lead` of a gap earlier than an even spread.
+        """
+        above, reached, negatives = self._counts
+        power = depth / max(NEAR_TOP - depth, 1e-9)
+        lead = max(1 - power, 0) / 2
+        gaps = negatives + 1 - lead
+        found = self._called(np.maximum(above - lead, 0) / gaps, (reached + 1 - lead) / gaps)
+        found[:, reached == 0] **= power
+        return found
+
+    def _called(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """At each rate, how much of each sample is called positive, if it is spread evenly between these two."""
+        return np.clip((self._rates - start) / (end - start), 0, 1)
+
+    def _sums(self, side: np.ndarray, values: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+        return (np.vstack(values) * self._weight[side]).astype(weights.dtype) @ weights[side]
+
+    def _average_precision(self, found: np.ndarray, alarms: np.ndarray) -> np.ndarray:
+        midway, odds = found[1:] + found[:-1], (1 - self._prevalence) / self._prevalence
+        precision = midway / (midway + odds * (alarms[1:] + alarms[:-1]) + 1e-30)
+        return (found[0] + (np.diff(found, axis=0) * precision).sum(0)) / found[-1]
 
 
 def _counts_above(scores: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +102,6 @@ def _design_effect(deviations: np.ndarray, units: np.ndarray) -> float:
     return max(round(float((np.bincount(units, deviations) ** 2).sum() / apart), 9), 1.0) if apart else 1.0
 
 
-def _steepness(negatives_above: np.ndarray, weights: np.ndarray) -> float:
-    """0 for a perfect model and 1 for guessing. With a power g, the counts up to k have the mean k g / (1 + g)."""
-    near = negatives_above <= NEAR_TOP
-    mean = float(np.average(negatives_above[near], weights=weights[near])) if near.any() else NEAR_TOP / 2
-    return mean / max(NEAR_TOP - mean, 1e-9)
+def _mean_depth(sums: np.ndarray) -> np.ndarray:
+    """How many negatives lie above a positive near the top: 0 for a perfect model, half of `NEAR_TOP` for guessing."""
+    return np.where(sums[0] > 0, sums[1] / (sums[0] + 1e-30), NEAR_TOP / 2)

@@ -7,6 +7,10 @@ from orchestrator.evaluation.cases import Cases
 from orchestrator.evaluation.statistics.metrics import RANKING
 
 NO_ERROR = 1e-6  # draws are float32, so a smaller standard error is rounding
+# The next two were chosen by simulation, on other seeds than those of docs/statistics.md.
+# Each fold's test patients train the other folds' models, which adds to the variance in a way that no bootstrap sees.
+OVERLAP = {"auroc": 1.1, "auprc": 1.2}
+MOST_PER_POSITIVE = 3  # the effective sample size behind a low AUPRC's upper limit
 
 
 def score_limits(cases: Cases, metric: str, value: float, error: float, freedom: float) -> tuple[float, float]:
@@ -18,15 +22,30 @@ def score_limits(cases: Cases, metric: str, value: float, error: float, freedom:
         top = 2 if cases.positive is None else 1
         low, high = score_limits(cases, "accuracy", 1 - value / top, error / top, freedom)
         return top * (1 - high), top * (1 - low)
-    share, patients = min(max(value, 0.0), 1.0), _patients_behind(cases, metric)
-    size = patients if error < NO_ERROR else share * (1 - share) / error**2
-    low, high = _wilson(share, size, stdtrit(freedom, 0.975))
+    name, share, patients = metric.partition("/")[0], min(max(value, 0.0), 1.0), _patients_behind(cases, metric)
     # A few small mistakes give a tiny error, but say no more about the patients not seen than a perfect score does.
     perfect = _wilson(1.0, patients, stdtrit(freedom, 0.975))[0]
-    if metric.partition("/")[0] in RANKING and high > perfect:
-        # No data could then reject a true score above `perfect` as too low, so its test has all 5% on the other side.
-        high = max(perfect, _wilson(share, size, stdtrit(freedom, 0.95))[1])
+    size = patients if error < NO_ERROR else share * (1 - share) / error**2
+    if name in RANKING and error >= NO_ERROR:
+        size /= OVERLAP[name] if len(cases.folds) > cases.repeats else 1
+        low, high = _area_limits(name, share, size, patients, min(freedom, max(patients - 1, 1)), perfect)
+    else:
+        low, high = _wilson(share, size, stdtrit(freedom, 0.975))
     return float(np.minimum(low, perfect)), high
+
+
+def _area_limits(
+    name: str, area: float, size: float, patients: int, freedom: float, perfect: float
+) -> tuple[float, float]:
+    low, high = _wilson(area, size, stdtrit(freedom, 0.975))
+    if name == "auprc" and area < 0.5:
+        # It rests on the few positives at the very top, and where luck put none there, its error is too small too.
+        high = _wilson(area, min(size, MOST_PER_POSITIVE * patients), stdtrit(freedom, 0.975))[1]
+    # No data could reject a true score above `perfect` as too low, so its test has all 5% on the other side. For an
+    # AUPRC that falls short of 1 by less than most of one positive, that proves too bold.
+    if high > perfect and (name == "auroc" or high < 1 - 2 / 3 / patients):
+        high = max(perfect, _wilson(area, size, stdtrit(freedom, 0.95))[1])
+    return low, high
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:

@@ -78,6 +78,7 @@ def one_model_range(bootstrap: Bootstrap, metric: str, estimate: Estimate) -> tu
     patients = Uncertainty(bootstrap.standard_error(estimate.draws), bootstrap.freedom)
     shares = cases.fold_shares[defined] / cases.fold_shares[defined].sum()
     mean_of_fits = between(estimate.folds[defined], shares)
+    # The folds' whole spread counts, although their test patients cause some of it. Taking that out misses bad seeds.
     one_fit = Uncertainty(mean_of_fits.error / np.sqrt(shares @ shares), mean_of_fits.freedom)
     total = Uncertainty.of_sum(patients, one_fit)
     low, high = score_limits(cases, metric, estimate.value, total.error, total.freedom)

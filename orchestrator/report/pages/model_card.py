@@ -26,7 +26,8 @@ NO_RANGE = (
 def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, outer: int | None) -> str:
     study, counts = state.study, trained_on["label"].value_counts()
     folds = study.folds
-    scheme = "one held-out test part" if folds.split else f"{folds.outer} outer folds"
+    models = f"{folds.repeats} models on " if folds.repeats > 1 else ""
+    scheme = f"{models}one held-out test part" if folds.split else f"{folds.outer} outer folds"
     which = "A final model" if outer is None else f"The model of outer fold {outer}"
     threshold = model.decision.threshold if model.decision else None
     lines = [
@@ -47,6 +48,11 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
             if len(study.methods) > 1
             else []
         ),
+        *(
+            ["The tested models trained on an inner part only, and so on fewer patients than this one."]
+            if outer is None and not folds.refit
+            else []
+        ),
         versions_note(state.versions_seen),
         *_scores(model, tested=outer is not None),
         *(["", "The study's audit found:", ""] if state.audit else []),
@@ -54,7 +60,7 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "",
         "## Use",
         "",
-        "    nestfold predict MODEL MANIFEST --out DIR" + (" --recipe FILE" if model.recipe_hash else ""),
+        "    nestfold predict MODEL SCANS --out DIR" + (" --recipe FILE" if model.recipe_hash else ""),
         "",
         f"It takes {state.kind}s, and prepares them as in training (`preprocessing.json`).",
         _text(describe(state.preprocessing)),

@@ -1,6 +1,6 @@
-"""How often seeds of one real network are called different: `python -m tests.orchestrator.evaluation.real_seeds MANIFEST`.
+"""How often seeds of one real network are called different. Run as a module, it prints docs/statistics.md's figures.
 
-The manifest has the columns `path` and `label`, with two classes of 28-voxel cubes, as VesselMNIST3D has.
+Its argument is a manifest with the columns `path` and `label`: two classes of 28-voxel cubes, as VesselMNIST3D has.
 """
 
 import sys

@@ -12,7 +12,7 @@ from tests.orchestrator.evaluation.shortcuts import analysis_of, arms_with_skill
 @pytest.mark.parametrize(("skills", "best", "rival"), [((0, 1, 3), "c", "a"), ((3, 0, 1), "a", "c")])
 def test_the_best_method_is_set_against_the_baseline_or_else_the_next_best(skills, best, rival):
     analysis = analysis_of(*arms_with_skills(*skills, patients=200))
-    means = analysis.tables["summary"].query("metric == 'auroc'").set_index("method")["mean"]
+    means = analysis.tables["summary"].query("metric == 'auroc'").set_index("method")["estimate"]
     verdict, margin = analysis.verdict, analysis.verdict.margin
     assert (verdict.best.method, margin.rival, verdict.tied, margin.significant) == (best, rival, False, True)
     assert margin.difference == pytest.approx(means[best] - means[rival])

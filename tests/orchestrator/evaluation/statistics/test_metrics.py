@@ -2,9 +2,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn import metrics as reference
 
-from orchestrator.evaluation.statistics.metrics import COMPARED, brier, choice_metrics, kappa, ranking_metrics, score
+from orchestrator.evaluation.statistics.decision import apply_decision
+from orchestrator.evaluation.statistics.metrics import (
+    COMPARED,
+    brier,
+    choice_metrics,
+    choose,
+    kappa,
+    log_odds,
+    ranking_metrics,
+    score,
+)
+from orchestrator.storage.decision import Decision
 
 seeded = settings(derandomize=True, max_examples=20, deadline=None, database=None)
 
@@ -24,7 +36,7 @@ def test_metrics_equal_scikit_learns_with_ties_and_weights(seed, design, weighte
     classes, positive = design
     labels, probabilities, generator = tied_predictions(seed, classes)
     weights = generator.integers(1, 4 if weighted else 2, len(labels)).astype(float)
-    chosen, given_as = probabilities.argmax(1), {"sample_weight": weights}
+    chosen, given_as = choose(probabilities, positive), {"sample_weight": weights}
     columns = slice(None) if positive is None else positive
     truth = np.eye(classes)[labels][:, columns]
     precision, recall, f1, _ = reference.precision_recall_fscore_support(
@@ -75,3 +87,21 @@ def test_an_absent_class_makes_a_metric_undefined(metric, only):
 
 def test_diverged_predictions_have_no_score():
     assert np.isnan(score("accuracy", np.array([0, 1]), np.full((2, 2), np.nan), 1))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_that_round_to_one_keep_the_order_of_their_logits(classes):
+    labels = np.array([0, 0, 1, 1, 1])
+    logits = np.zeros((5, classes), np.float32)
+    logits[:, 0] = [60, 50, 40, 30, -5]
+    probabilities = softmax(logits, axis=1)
+    assert (probabilities[:4, 0] == 1).all()
+    assert log_odds(probabilities)[:, 0] == pytest.approx(logits[:, 0] - np.log(classes - 1), abs=1e-4)
+    assert score("auprc", labels, probabilities, 0) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_exactly_one_half_is_positive_in_the_search_and_at_a_threshold(positive):
+    even = np.full((1, 2), 0.5)
+    assert score("accuracy", np.array([positive]), even, positive) == 1
+    assert apply_decision(Decision(1.0, 0.0, 0.5), even, positive)[1] == choose(even, positive) == positive
