@@ -12,7 +12,6 @@ data:
   manifest: cohort.csv
   size: 512
   stretch: true
-  stretch: true
 # Five models on one test set. {outer: 5} would test every patient, and give narrower intervals.
 folds: {split: "7:1:2", repeats: 5, refit: false}
 seed: 0

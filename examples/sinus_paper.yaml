@@ -14,7 +14,6 @@ data:
   size: 32
   stretch: true
   intensity: minmax
-  intensity: minmax
   template: template.nii.gz
   regions:  # RAS mm, model-labelled on pydeface's mean head: redraw them for another template
     left:  {min: [-51, 36, -88], max: [-5, 91, -31]}

@@ -1,5 +1,7 @@
 """Each method's scores against the share of labels, with its fitted learning curve."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -31,10 +33,10 @@ def _curves(axes: Axes, scored: Scored, metric: str) -> None:
     along = np.geomspace(results.fractions[0], TWICE, 30)
     entries: list[tuple[Artist, str]] = []
     for i, method in enumerate(results.methods):
-        style = line_style(i) | marker_style(i) | {"markersize": 4}
+        style: dict[str, Any] = line_style(i) | marker_style(i) | {"markersize": 4}
         if arms := [arm for arm in results.arms if arm.method == method and arm.complete]:
             measured = [100 * arm.fraction for arm in arms], [scored.scores[arm][metric].value for arm in arms]
-            axes.plot(*measured, **style | {"linestyle": "none"})
+            axes.plot(*measured, **style)[0].set_linestyle("none")
             entries.append((axes.plot([], [], **style)[0], method))
         if method in curves:
             fitted, low, high = curves[method].band(along)
