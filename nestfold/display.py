@@ -58,7 +58,8 @@ class Display(Observer):
     def _show(self, lines: list[str], done: int, total: int | None) -> None:
         text, (when, last) = "\n  ".join(lines), self._logged
         if self._console.is_terminal:
-            self._live.update(Group(Text(text), ProgressBar(total, done, width=40)))
+            wrapped = Text(text, no_wrap=False, overflow="fold")  # the console's soft wrap would cut a panel's lines
+            self._live.update(Group(wrapped, ProgressBar(total, done, width=40)))
             self._live.start()
         elif text != last and time.monotonic() - when >= LOG_LINE_SECONDS:
             self._logged = (time.monotonic(), text)
