@@ -17,6 +17,8 @@ FORMAT_1 = Path(__file__).parent / "1"
 METHODS = {"heads": "supcon_ce", "images": "curriculum", "own_recipe": "smoothed"}
 # Later releases may sharpen intervals and tests.
 UNPINNED = r"(.*_)?ci_(low|high)|p|p_holm|p_permutation|p_uncorrected"
+# Differences are now of `estimate`, and a patient's score follows a rule that sees no label.
+REDEFINED = {"comparisons": ["difference"], "label_efficiency": ["difference"], "per_patient": ["mean", "sd"]}
 
 
 def read(file):
@@ -58,7 +60,7 @@ def assert_reports_as_released(run, released):
     assert opened.complete and opened.report.html.exists()
     for file in sorted(released.glob("tables/*.csv")):
         expected = read(file)
-        expected = expected.loc[:, ~expected.columns.str.fullmatch(UNPINNED)]
+        expected = expected.loc[:, ~expected.columns.str.fullmatch(UNPINNED)].drop(columns=REDEFINED.get(file.stem, []))
         found = read(run / "tables" / file.name)[expected.columns]
         # Later releases may add rows too, such as a new metric's.
         names = list(expected.select_dtypes(exclude="number"))

@@ -22,7 +22,7 @@ STEADY, ERRATIC = Learner(slice(10), 0.3), Learner(slice(10), 0.5, bad_seeds=0.8
 RIVALS = {
     "two seeds": (signal_for(0.88, 10), ERRATIC, ERRATIC),
     "other features": (signal_for(0.88, 80), Learner(slice(40)), Learner(slice(40, 80))),
-    "a true lead": (signal_for(0.88, 18), Learner(slice(18), 0.2), Learner(slice(13), 0.2)),
+    "a true lead": (signal_for(0.88, 21), Learner(slice(21), 0.2), Learner(slice(15), 0.2)),
 }
 
 
