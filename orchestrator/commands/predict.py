@@ -28,8 +28,8 @@ from data_prep.sampling.wording import mark_caveat
 from orchestrator.commands.score import asked_for, score_external
 from orchestrator.evaluation.inputs.readers_file import read_answers
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
+from orchestrator.evaluation.probabilities import choose
 from orchestrator.evaluation.statistics.decision import apply_decision
-from orchestrator.evaluation.statistics.metrics import choose
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output, Report
 from orchestrator.storage.run_folder import STATE_FILE

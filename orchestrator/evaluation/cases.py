@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from orchestrator.evaluation.statistics.metrics import choose, log_odds
+from orchestrator.evaluation.probabilities import choose, log_odds
 from orchestrator.storage.tables import CASE, probability_columns
 from orchestrator.study.report_settings import ReportSettings
 

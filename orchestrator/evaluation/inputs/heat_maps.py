@@ -6,6 +6,7 @@ import pandas as pd
 from data_prep.cohort.prepared import Cohort
 from orchestrator.evaluation.cases import Arm, Results, probabilities_of
 from orchestrator.evaluation.inputs.saved_run import SavedRun
+from orchestrator.evaluation.probabilities import choose
 
 
 def peak(coarse: np.ndarray, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -35,7 +36,8 @@ class HeatMaps:
         """Of each class, `count` right and `count` wrong cases, with `predicted` and its probability `p`."""
         classes = self.cohort.classes
         probabilities = probabilities_of(self.predictions, classes)
-        cases = self.predictions.assign(predicted=np.array(classes)[probabilities.argmax(1)], p=probabilities.max(1))
+        chosen = choose(probabilities, classes.index(self.cohort.positive) if self.cohort.positive else None)
+        cases = self.predictions.assign(predicted=np.array(classes)[chosen], p=probabilities.max(1))
         cases = cases.assign(wrong=cases["predicted"] != cases["label"]).sort_values(
             "p", ascending=False, kind="stable"
         )

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from orchestrator.evaluation.cases import probabilities_of
-from orchestrator.evaluation.statistics.metrics import log_odds
+from orchestrator.evaluation.probabilities import log_odds
 from orchestrator.storage.records import FitStore, read_record
 from orchestrator.storage.tables import read_as_written
 from trainables.contract.recipe import Network

@@ -5,14 +5,13 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics as reference
 
+from orchestrator.evaluation.probabilities import choose, log_odds
 from orchestrator.evaluation.statistics.decision import apply_decision
 from orchestrator.evaluation.statistics.metrics import (
     COMPARED,
     brier,
     choice_metrics,
-    choose,
     kappa,
-    log_odds,
     ranking_metrics,
     score,
 )
