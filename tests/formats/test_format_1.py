@@ -89,7 +89,9 @@ def test_a_run_of_crops_opens_whole(tmp_path):
     assert_reports_as_released(run.folder, FORMAT_1 / "run")
     folds = [roc_auc_score(fold["label"] == "ill", fold["p_ill"]) for _, fold in run.predictions.groupby("outer")]
     assert run.summary.set_index("metric")["mean"]["auroc"] == pytest.approx(np.mean(folds))
-    assert (saved_outer_model(run.folder, "net", tmp_path / "model") / "model_card.md").exists()
+    card = (saved_outer_model(run.folder, "net", tmp_path / "model") / "model_card.md").read_text()
+    tuned = run.report.tables["thresholds"].query("rule == 'tuned threshold'").set_index("metric")["estimate"]
+    assert f"| sensitivity | {tuned['sensitivity']:.3f} |" in card.partition("At its threshold of")[2]
 
 
 def test_a_model_of_crops_predicts_as_it_did(tmp_path):
