@@ -10,7 +10,7 @@ RULES = {
     "full_range": "taken over the range of each file's bit depth",
 }
 AUTO_RULES = {
-    "image": "taken as a viewer shows them",
+    "image": "taken as a viewer shows them (any CT slices from -1000 to 1000 HU)",
     "volume": f"clipped to -1000 to 1000 HU for CT, and otherwise {RULES['robust']}",
 }
 
