@@ -28,7 +28,9 @@ def _hit_rate(heat: HeatMaps, results: Results) -> dict[str, Any] | None:
         return None
     hits, areas, centres, blanks = np.transpose(outcomes)
     # A hit rate is the accuracy of always answering "inside", so it gets the same patient-level interval.
-    cases = Cases(heat.predictions.iloc[marked].assign(label="inside"), ["outside", "inside"], 1).pooled
+    units = dict(zip(results.cases.rows["patient"], results.cases.units, strict=True))
+    rows = heat.predictions.iloc[marked].assign(label="inside", unit=lambda rows: rows["patient"].map(units))
+    cases = Cases(rows, ["outside", "inside"], 1).pooled
     pointer = Arm("", 1.0, np.stack([1 - hits, hits], axis=1))
     rate = Bootstrap(cases, results.settings.resamples, results.seed).estimate([pointer], "none")[0]["accuracy"]
     return (

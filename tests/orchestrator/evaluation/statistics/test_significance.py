@@ -23,7 +23,7 @@ def test_a_true_lead_is_found_and_a_lucky_seed_is_not():
 
 
 def test_readers_who_are_as_good_on_average_seldom_differ():
-    assert 0.02 <= simulations.reader_verdicts(range(300), readers=7) <= 0.08
+    assert 0.02 <= simulations.reader_verdicts(range(300), readers=7)["declared"].item() <= 0.08
 
 
 def test_the_spread_of_equal_fits_and_its_sum_with_another_are_welchs():
