@@ -3,9 +3,9 @@
 #
 # the paper's                    in the run folder
 # Table 1, counts                tables/counts.csv
-# Table 2, mean and SD           tables/per_class.csv, summary.csv
+# Table 2, mean and SD           tables/class_fold_means.csv, fold_means.csv
 # paired t-tests                 tables/paper_tests.csv
-# Fig. 3, confusion, mean ROC    figures/confusion-*, roc*
+# Fig. 3, confusion, mean ROC    figures/confusion-*, roc-*
 # Table 3 and Fig. 4, readers    tables/readers_per_class.csv, figures/readers-*
 # Fig. 5, Grad-CAM               gradcam.html
 data:

@@ -2,12 +2,12 @@
 # path, patient, region (left or right), label (normal or anomaly).
 #
 # the paper's                    in the run folder
-# Table 1, mean and SD           tables/summary.csv
+# Table 1, mean and SD           tables/fold_means.csv
 # permutation tests              tables/paper_tests.csv
 # Fig. 2, crops of the scans     prepared/qc.html
-# Fig. 3, precision-recall       figures/precision-recall
-# Fig. 3, AUPRC by labels        figures/label-efficiency-auprc
-# Fig. 3, t-SNE                  figures/embeddings-*
+# Fig. 3, precision-recall       figures/precision-recall.*
+# Fig. 3, AUPRC by labels        figures/label-efficiency-auprc.*
+# Fig. 3, t-SNE                  figures/tsne-*
 data:
   manifest: cohort.csv
   positive: anomaly

@@ -9,11 +9,13 @@ from orchestrator.evaluation.scored import Scored
 from orchestrator.evaluation.statistics.intervals import Interval
 from orchestrator.evaluation.statistics.power_law import PowerLaws, fit_power_laws
 from orchestrator.evaluation.statistics.resampling import Estimate
+from orchestrator.evaluation.statistics.significance import LEAST_FOR_TRAINING
 from orchestrator.hashing import seed_from
 
 TWICE = 2.0  # the farthest fraction that a curve is trusted to
 MOST_DRAWS = 2000
 LIMITS = (0.025, 0.975)
+WITH_TRAINING = (1 + LEAST_FOR_TRAINING) ** 0.5  # the least that training multiplies the patients' error by
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +77,17 @@ def fit_curve(fractions: np.ndarray, estimates: Sequence[Estimate], seed: int) -
     folds = np.array([one.folds for one in estimates])
     folds = folds[:, np.isfinite(folds).all(axis=0)]
     patient_noise = _unshared_spread(fractions, patients)
-    training_noise = _unshared_spread(fractions, folds) / np.sqrt(max(folds.shape[1], 1))
-    noise = np.hypot(patient_noise, training_noise)
+    # The folds' disagreement holds their patients' noise too, which must not count twice.
+    between_folds = _unshared_spread(fractions, folds) / np.sqrt(max(folds.shape[1], 1))
+    noise = max(between_folds, patient_noise * WITH_TRAINING)
     fitted = fit_power_laws(fractions, scores, noise, 0.5)
     # Scores that stray farther from the curve than their noise explains are noisier than they seemed.
     misfit = (fractions @ (scores - fitted.at(fractions)) ** 2).item() / max(len(fractions) - 2, 1)
-    training_noise = np.sqrt(max(training_noise**2, misfit - patient_noise**2))
-    noise = np.hypot(patient_noise, training_noise)
+    noise = max(noise, np.sqrt(misfit))
+    training_noise = np.sqrt(noise**2 - patient_noise**2)
 
     training = training_noise * _scatter(fractions, count, generator)
+    training += (WITH_TRAINING - 1) * patients.mean(axis=0)
     levels = np.mean([one.repeats for one in estimates], axis=0)
     if len(levels := levels[np.isfinite(levels)]) > 1:
         training += np.std(levels, ddof=1) / np.sqrt(len(levels)) * generator.normal(size=count)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.curves.learning import TWICE
-from orchestrator.report.wording import metric_name, number, percent, span
+from orchestrator.report.wording import listed, metric_name, number, percent, span
 
 Answer = Mapping[str, Any]  # a row of the table label_answers
 
@@ -19,17 +19,13 @@ MOST_TIMES_NAMED = 10
 
 def curve_answers(results: Results, answers: pd.DataFrame) -> str:
     """For the first metric that has curves."""
-    rows = answers[answers["metric"] == answers["metric"].iloc[0]].to_dict("records")
-    sentences = [sentence for row in rows for sentence in (_match(results, row), _gain(results, row)) if sentence]
-    if unsure := [row for row in rows if _gain_is_unknown(results, row)]:
-        widest = max(unsure, key=lambda row: row["gain_ci_high"])
-        now, then = widest["gain_ci_high"] - widest["gain_ci_low"], widest["next_gain_width"]
-        sentences.append(
-            f"A study of the same patients at label fractions {widest['next_fractions']}, with "
-            f"{widest['next_repeats']} repeats, should bring the width of that interval for “{widest['method']}” from "
-            f"{number(now)} to about {number(then)}; beyond that, it takes more test patients."
-        )
-    return " ".join(sentences)
+    rows: list[Answer] = answers[answers["metric"] == answers["metric"].iloc[0]].to_dict("records")
+    unmatched = [row for row in rows if _match_is_unknown(row)]
+    unsure = [row for row in rows if _gain_is_unknown(results, row)]
+    sentences = [_match(results, row) for row in rows if not (_match_is_unknown(row) or np.isnan(row["margin"]))]
+    sentences += [_unknown_matches(results, unmatched)] if unmatched else []
+    sentences += [_gain(results, row) for row in rows if not _gain_is_unknown(results, row)]
+    return " ".join(sentences + ([_unknown_gains(unsure)] if unsure else []))
 
 
 def share_text(results: Results, fraction: float) -> str:
@@ -44,45 +40,65 @@ def match_span(results: Results, row: Answer) -> str:
 
 
 def _match(results: Results, row: Answer) -> str:
-    if np.isnan(row["margin"]):  # the baseline has no curve yet
-        return ""
-    name, metric, fraction = f"“{row['method']}”", metric_name(row["metric"]), row["fraction_to_match"]
-    labels = "all the labels" if results.fractions[-1] == 1 else f"{percent(results.fractions[-1])} of the labels"
-    goal = f"match the {metric} that the baseline “{results.baseline}” had with {labels}"
-    if row["method"] == results.baseline:
-        goal = f"come within {row['margin']:g} of its own {metric} with {labels}"
+    name, fraction, goal = _names([row]), row["fraction_to_match"], _goal(results, row)
+    patients = "" if np.isnan(count := row["patients"] * fraction) else f" ({count:,.0f} patients)"
     if np.isnan(row["match_ci_low"]):
         return f"Even with twice the labels, {name} would not {goal} (95% confidence)."
     if row["match_ci_high"] <= results.fractions[0]:
         return (
-            f"{name} needed at most {percent(fraction)} of the labels{_patients(row)} to {goal} (95% confidence); "
+            f"{name} needed at most {percent(fraction)} of the labels{patients} to {goal} (95% confidence); "
             "a study with smaller fractions could say how few."
         )
-    needed = f"{share_text(results, fraction)} of the labels{_patients(row)}"
-    interval = f"95% CI {match_span(results, row)}"
-    if not np.isnan(row["match_ci_high"]):
-        return f"{name} needed {needed} to {goal} ({interval})."
-    times = row["times_the_patients"]
+    share = share_text(results, fraction)
+    return f"{name} needed {share} of the labels{patients} to {goal} (95% CI {match_span(results, row)})."
+
+
+def _unknown_matches(results: Results, rows: list[Answer]) -> str:
+    found = [f"{share_text(results, row['fraction_to_match'])} (95% CI {match_span(results, row)})" for row in rows]
+    times = max(row["times_the_patients"] for row in rows)
     more = f"about {max(2, math.ceil(times))}" if times <= MOST_TIMES_NAMED else f"over {MOST_TIMES_NAMED}"
     return (
-        f"These data cannot say how many labels {name} needs to {goal}: the curve gave {needed} ({interval}), and it "
-        f"would take {more} times as many test patients to tell whether twice the labels suffice."
+        f"These data cannot say how many labels {_names(rows)} would need to {_goal(results, rows[0])}: the fit gave "
+        f"{listed(found)}. Telling whether twice the labels suffice would take {more} times as many test patients."
     )
 
 
-def _patients(row: Answer) -> str:
-    patients = row["patients"] * row["fraction_to_match"]
-    return "" if np.isnan(patients) else f" ({patients:,.0f} patients)"
+def _goal(results: Results, row: Answer) -> str:
+    metric = metric_name(row["metric"])
+    labels = "all the labels" if results.fractions[-1] == 1 else f"{percent(results.fractions[-1])} of the labels"
+    if row["method"] == results.baseline:
+        return f"come within {row['margin']:g} of its own {metric} with {labels}"
+    return f"match the {metric} that the baseline “{results.baseline}” had with {labels}"
 
 
 def _gain(results: Results, row: Answer) -> str:
-    whose = f"the {metric_name(row['metric'])} of “{row['method']}”"
-    gain = f"{number(row['gain'])} (95% CI {span(row['gain_ci_low'], row['gain_ci_high'])})"
-    if _gain_is_unknown(results, row):
-        return f"These data cannot say whether twice as many labels would raise {whose}: the curve gave {gain}."
+    whose = f"the {metric_name(row['metric'])} of {_names([row])}"
     if row["gain_ci_high"] <= results.settings.margin:
-        return f"Twice as many labels would add little to {whose}: {gain}."
-    return f"Twice as many labels would raise {whose} by {gain}."
+        return f"Twice as many labels would add little to {whose}: {_gain_text(row)}."
+    return f"Twice as many labels would raise {whose} by {_gain_text(row)}."
+
+
+def _unknown_gains(rows: list[Answer]) -> str:
+    widest = max(rows, key=lambda row: row["gain_ci_high"])
+    return (
+        f"These data cannot say whether twice as many labels would raise the {metric_name(widest['metric'])} of "
+        f"{_names(rows)}: the fit gave a gain of {listed([_gain_text(row) for row in rows])}. A study of the same "
+        f"patients at label fractions {widest['next_fractions']}, with {widest['next_repeats']} repeats, should "
+        f"narrow the {'widest ' if len(rows) > 1 else ''}interval to about {number(widest['next_gain_width'])} across."
+    )
+
+
+def _gain_text(row: Answer) -> str:
+    return f"{number(row['gain'])} (95% CI {span(row['gain_ci_low'], row['gain_ci_high'])})"
+
+
+def _names(rows: list[Answer]) -> str:
+    return listed([f"“{row['method']}”" for row in rows])
+
+
+def _match_is_unknown(row: Answer) -> bool:
+    """Twice the labels may suffice, and may not."""
+    return not np.isnan(row["times_the_patients"])
 
 
 def _gain_is_unknown(results: Results, row: Answer) -> bool:
