@@ -50,3 +50,11 @@ def test_labels_that_were_once_real_numbers_are_the_same_classes(tmp_path):
 def test_exclusions_are_counted_in_samples_and_in_whole_patients(tmp_path):
     manifest = manifest_of(tmp_path, "ppqqrs", "ababab", exclude=["0", "q"])
     assert (manifest.excluded, manifest.exclusions) == ({"0": "p", "2": "q", "3": "q"}, {"samples": 3, "patients": 1})
+
+
+def test_the_column_that_gives_the_folds_stays_under_its_own_name_too(tmp_path):
+    rows = [{"path": f"{n}.png", "patient": n, "label": "ab"[n], "Hospital": ["Bonn", "Oslo"][n]} for n in range(2)]
+    for row in rows:
+        (tmp_path / row["path"]).touch()
+    samples = read_manifest(settings_for(tmp_path, rows, columns={"fold": "hospital"})).samples
+    assert samples["fold"].tolist() == samples["Hospital"].tolist() == ["Bonn", "Oslo"]
