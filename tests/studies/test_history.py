@@ -12,7 +12,9 @@ import nestfold
 from data_prep.errors import InputError
 from orchestrator.execution import runner, versions
 from orchestrator.storage.records import FitStore
-from tests.cohorts import LINEAR_RECIPE, records, save_volume, table
+from orchestrator.storage.run_state import RunState
+from orchestrator.study.reading import write_study
+from tests.cohorts import LINEAR_RECIPE, records, save_volume, table, write_volumes
 from tests.in_process import LINEAR, command, contents, small_cohort, small_study, without_ray_or_figures
 
 RESULTS = ("run.json", "predictions.csv", "folds.csv", "tables/summary.csv", "tables/results.docx", "report.html")
@@ -208,3 +210,21 @@ def test_runs_that_cannot_be_paired_are_refused_by_cause(finished, run, file, ol
     (run / file).write_text((run / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         nestfold.compare(finished / "run", run)
+
+
+def test_a_released_run_stands_when_run_as_it_was_and_is_kept_when_a_default_has_changed(tmp_path):
+    released = Path(__file__).parents[1] / "formats/1/run"
+    run, state = shutil.copytree(released, tmp_path / "run"), RunState.read(released)
+    write_volumes(tmp_path, patients=table(run, "folds")["patient"].nunique())
+    sections = state.study.model_dump(mode="json", exclude_none=True)
+    sections["data"] |= {"manifest": "manifest.csv", "cache": "cache"}
+    write_study(sections, tmp_path / "study.yaml")
+    assert "results stay those of an earlier release" in command("prepare", tmp_path / "study.yaml", "--out", run)
+    assert nestfold.open_run(run).complete and seen(run) == 1 and not (run / "history").exists()
+    assert table(run, "outer_fits")["key"].equals(table(released, "outer_fits")["key"])
+
+    del sections["data"]["intensity"]
+    write_study(sections, tmp_path / "study.yaml")
+    command("prepare", tmp_path / "study.yaml", "--out", run)
+    assert contents(run / "history/1/tables") == contents(released / "tables") and seen(run) == 2
+    assert records(run).keys() == records(released).keys()
