@@ -45,14 +45,15 @@ class Settings:
 
     def describe(self) -> list[str]:
         """Sentences for a paper's Methods, in which `{lr}` becomes that setting's value or searched range."""
-        return ["The network and its training were defined by the authors' own code.", *self.describe_training()]
+        own = "The network was defined by the authors' own code, which may override the training settings that follow."
+        return [own, *self.describe_training()]
 
     def describe_training(self) -> list[str]:
         """What the settings that all recipes share ask for."""
-        optimiser = "AdamW with a weight decay of {weight_decay}" if self.weight_decay else "Adam"
+        optimiser = "AdamW (weight decay {weight_decay})" if self.weight_decay else "Adam"
         sentences = {
-            f"The optimiser was {optimiser}, with a learning rate of {{lr}} ({{schedule}} schedule), "
-            "a batch size of {batch_size} and {epochs} epochs.": True,
+            f"Training ran for {{epochs}} epochs with {optimiser}, at a learning rate of {{lr}} "
+            "({schedule} schedule) and a batch size of {batch_size}.": True,
             "Training samples were randomly augmented.": self.augment,
             "Training samples were randomly flipped along every axis.": self.symmetries != "none",
             "Axes of equal size and spacing were also randomly swapped.": self.symmetries == "all",

@@ -55,7 +55,7 @@ def _widths(lines: list[list[str]], room: int) -> tuple[list[int], float]:
         heading = max(map(len, title.split()), default=0) * 1.15
         wanted.append(max(heading, min(len(title), 12), *map(len, parts)))
         unbroken = [word for part in parts for word in ([part] if part[:1] in "(0+-" else part.split())]
-        needed.append(max(heading, *(min(len(word), 18) for word in unbroken), 1))
+        needed.append(max(heading, *(min(len(word) * (1.15 if word[:1].isalpha() else 1), 18) for word in unbroken), 1))
     least, most = (np.array(each) * LETTER + 2 * PADDING + 40 for each in (needed, np.maximum(wanted, needed)))
     widths = least + (most - least) * np.clip((room - least.sum()) / max((most - least).sum(), 1), 0, 1)
     return (widths * min(room / widths.sum(), 1.4)).astype(int).tolist(), room / least.sum()

@@ -103,7 +103,8 @@ def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
         return f"[{text}]" if isinstance(setting, Range) else text
 
     unknown = ["The network and its training were defined by the authors' own code."]
-    return [re.sub(r"\{(\w+)\}", value, sentence) for sentence in sentences or unknown]
+    filled = (re.sub(r"\{(\w+)\}", value, sentence) for sentence in sentences or unknown)
+    return [sentence.replace(" 1 epochs", " 1 epoch") for sentence in filled]
 
 
 def initialisation_text(methods: Mapping[str, Method]) -> str:
@@ -139,7 +140,7 @@ def selection_text(run: SavedRun) -> str:
     tried = run.table("search").loc[lambda rows: rows["method"].isin(searched)]
     most = tried.groupby(SEARCH)["candidate"].nunique().max() if len(tried) else 0
     text = (
-        f"For {who}, up to {counted(most or search.candidates, 'candidate setting')} were drawn from the ranges in "
+        f"For {who}, candidate settings (up to {most or search.candidates:,}) were drawn from the ranges in "
         f"square brackets and ranked, separately for each test fold, by {metric_name(search.metric)} on {inner}."
     )
     if (tried["budget"] < 1).any():

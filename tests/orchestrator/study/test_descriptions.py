@@ -31,7 +31,7 @@ def told(**methods):
 @pytest.mark.parametrize(
     ("method", "said", "unsaid"),
     [
-        ({"recipe": "contrastive", "loss": "ce"}, "3D ResNet-18.*Adam, .* 0.0001 .*128 and 200 epochs", "temperature"),
+        ({"recipe": "contrastive", "loss": "ce"}, "3D ResNet-18.*200 epochs with Adam, .* 0.0001 .*128", "temperature"),
         ({"recipe": "contrastive", "loss": "supcon", "weight_decay": 0.01}, "AdamW.*0.01.*frozen encoder", "plus"),
         ({"recipe": "contrastive", "lr": {"log": [1e-4, 0.1]}}, r"rate of \[0.0001 to 0.1, on a log", "In some"),
         ({"recipe": "contrastive", "loss": {"choice": ["ce", "simclr"]}}, "In some of the .*SimCLR", "supervised"),

@@ -20,7 +20,7 @@ def test_the_methods_paragraph_follows_the_study(run):
     edit_state(run, lambda state: state["study"]["folds"].update(inner=4))
     edit_state(run, lambda state: state["study"]["methods"]["plain"].update(pretrained=False, weights=None, lr=0.1))
     edit_table(run, "search", lambda rows: rows.assign(budget=1.0))
-    assert re.search("For “plain”, [^“]*from random.*For “better”, up to.* 4 inner folds", methods_text(run))
+    assert re.search("For “plain”, [^“]*from random.*For “better”, candidate.* 4 inner folds", methods_text(run))
     assert "halving" not in methods_text(run)
 
 
