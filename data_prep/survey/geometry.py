@@ -1,4 +1,4 @@
-"""A sample's size and spacing, from the scans' own, in the manner of nnU-Net (Isensee et al., 2021)."""
+"""A sample's size and spacing, from the scans' own, in the manner of nnU-Net."""
 
 import math
 
