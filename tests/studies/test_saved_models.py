@@ -56,7 +56,7 @@ def test_a_final_model_from_python_beside_the_users_own_ray(tmp_path, monkeypatc
     monkeypatch.setenv("RAY_worker_niceness", "0")
     run = api.run(tmp_path / "study.yaml", tmp_path / "run")
     assert run.complete and run.predictions["patient"].str.fullmatch(r"0\d\d").all()
-    before, nested = records(run.folder), run.summary.set_index("metric")["mean"]["auroc"]
+    before, nested = records(run.folder), run.summary.set_index("metric")["estimate"]["auroc"]
     source = (tmp_path / "own.py").read_text()
     (tmp_path / "own.py").write_text("raise SystemExit('edited since the run')")
 

@@ -12,6 +12,7 @@ import numpy as np
 STEPS = 40  # of the false positive rate, on a log scale; more change AUPRC by under 0.001
 NEAR_TOP = 4  # positives with at most this many negatives above them show how steeply the curve starts
 DEPTHS = NEAR_TOP * np.array([0, 0.05, 0.12, 0.2, 0.3, 0.4, 0.5, 0.7])
+UNSEEN = 1.09  # AUPRC's variance over that of its draws, in which no positive changes its gap; found by simulation
 
 
 class AlignedFolds:
@@ -49,7 +50,8 @@ class AlignedFolds:
         own, near = self._weight[hits], self._counts[1] <= NEAR_TOP
         depths = np.stack([near, near * self._counts[1]])
         depth = _mean_depth(depths @ own)
-        of_hits = self._sums(hits, [self._wrong[hits], depths, self._found(depth)], weights)
+        found = self._found(depth)
+        of_hits = self._sums(hits, [self._wrong[hits], depths, found], weights)
         of_misses = self._sums(misses, [self._wrong[misses], self._called(*self._spans)], weights)
         wrong = float(np.average(self._wrong[hits], weights=own))
         with np.errstate(invalid="ignore"):
@@ -58,10 +60,10 @@ class AlignedFolds:
             auroc = 1 - (of_hits[0] / of_hits[-1]) * (of_misses[0] / of_misses[-1]) * (1 / wrong if wrong else 0)
             auprc = self._average_precision(of_hits[3:], of_misses[1:])
         # Each draw has a depth of its own, whose effect is read off the observed curve.
-        curves = np.transpose([self._found(each) @ own for each in DEPTHS])
-        effects = self._average_precision(curves, self._rates * own.sum())
+        curves = np.transpose([found @ own, *(self._found(each) @ own for each in DEPTHS)])
+        observed, *effects = self._average_precision(curves, self._rates * own.sum())
         effect = np.interp(_mean_depth(of_hits[1:3]), DEPTHS, effects) - np.interp(depth, DEPTHS, effects)
-        return auroc, np.clip(auprc + effect, 0, 1)
+        return auroc, observed + UNSEEN**0.5 * (np.clip(auprc + effect, 0, 1) - observed)
 
     def _found(self, depth: float | np.ndarray) -> np.ndarray:
         """Each positive is spread over the false positive rates that its fold cannot tell apart, between two negatives.

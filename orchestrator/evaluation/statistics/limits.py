@@ -8,8 +8,8 @@ from orchestrator.evaluation.statistics.metrics import RANKING
 
 NO_ERROR = 1e-6  # draws are float32, so a smaller standard error is rounding
 # The next two were chosen by simulation, on other seeds than those of docs/statistics.md.
-# Each fold's test patients train the other folds' models, which adds to the variance in a way that no bootstrap sees.
-OVERLAP = {"auroc": 1.1, "auprc": 1.2}
+# Each fold's test patients train the other folds' models, which adds to an area's variance unseen by any bootstrap.
+OVERLAP = 1.1
 MOST_PER_POSITIVE = 3  # the effective sample size behind a low AUPRC's upper limit
 
 
@@ -27,7 +27,7 @@ def score_limits(cases: Cases, metric: str, value: float, error: float, freedom:
     perfect = _wilson(1.0, patients, stdtrit(freedom, 0.975))[0]
     size = patients if error < NO_ERROR else share * (1 - share) / error**2
     if name in RANKING and error >= NO_ERROR:
-        size /= OVERLAP[name] if len(cases.folds) > cases.repeats else 1
+        size /= OVERLAP if len(cases.folds) > cases.repeats else 1
         low, high = _area_limits(name, share, size, patients, min(freedom, max(patients - 1, 1)), perfect)
     else:
         low, high = _wilson(share, size, stdtrit(freedom, 0.975))
