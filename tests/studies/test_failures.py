@@ -119,7 +119,9 @@ def test_a_full_disk_is_named_and_the_next_run_mends_it(tmp_path):
     disk.mkdir()
     run = f"{NESTFOLD} run {study} --out {disk}/run"
     script = (
-        f"mount -t tmpfs -o size=220k none {disk}; {run}; echo first $?; ls {disk}/run/fits | wc -l; "
+        f"mount -t tmpfs -o size=50m none {disk}; {NESTFOLD} prepare {study} --out {disk}/run >/dev/null; "
+        f"mount -o remount,size=$(($(df -k --output=used {disk} | tail -1) + 80))k {disk}; "
+        f"{run}; echo first $?; ls {disk}/run/fits | wc -l; "
         f"mount -o remount,size=50m {disk}; {run} >/dev/null; echo second $?"
     )
     done = subprocess.run(["unshare", "-rm", "sh", "-c", script], capture_output=True, text=True, env=ENV)
