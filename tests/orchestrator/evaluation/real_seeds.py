@@ -21,7 +21,8 @@ from trainables.contract.references import RecipeReference
 from trainables.contract.request import FitRequest
 from trainables.training.fit import run_fit
 
-SEEDS, REPEATS, FOLDS = 20, 3, 5
+SEEDS, REPEATS, FOLDS = 12, 3, 5
+DEALS = 10
 SETTINGS = {"epochs": 10, "lr": 0.01, "batch_size": 32}
 METRICS = ("auroc", "auprc", "accuracy", "f1_weighted")
 
@@ -62,18 +63,26 @@ def trained(pixels, labels, cases, seed):
 
 
 def every_pair(cases, arms):
-    bootstrap = Bootstrap(cases, 2000, 0)
+    bootstrap = Bootstrap(cases, 500, 0)
     scores, pairs = dict(zip(arms, bootstrap.estimate(arms), strict=True)), list(combinations(arms, 2))
-    for (a, b), permuted in zip(pairs, permutation_tests(cases, pairs, 199, 0, METRICS), strict=True):
+    for (a, b), permuted in zip(pairs, permutation_tests(cases, pairs, 99, 0, METRICS), strict=True):
         for metric in METRICS:
             first, second = scores[a][metric], scores[b][metric]
             papers = {"permutation": permuted[metric], "paired t": paired_t_test(cases, first, second)}
             yield {"metric": metric, "score": first.value, **compare(bootstrap, first, second), **papers}
 
 
+def dealt_again(cases, arms, deal):
+    """Every fit has a seed of its own, so each fold's fits may be dealt out among the arms in any order."""
+    generator, all_fits = np.random.default_rng(deal), np.stack([arm.probabilities for arm in arms])
+    dealt = np.concatenate([generator.permutation(all_fits[:, rows]) for rows in cases.folds.values()], axis=1)
+    return [cases.arm("", 1.0, probabilities) for probabilities in dealt]
+
+
 def show(cases, arms):
     single = [(cases.take(rows), [arm.take(rows) for arm in arms]) for rows in cases.pooled.folds.values()]
-    for name, studies in ("one repeat", single), (f"{REPEATS} repeats", [(cases, arms)]):
+    dealt = [(cases, dealt_again(cases, arms, deal)) for deal in range(DEALS)]
+    for name, studies in ("one repeat", single), (f"{REPEATS} repeats", [(cases, arms)]), ("dealt again", dealt):
         found = pd.DataFrame([row for study in studies for row in every_pair(*study)])
         found[["p", "permutation", "paired t"]] = found[["p", "permutation", "paired t"]] <= ALPHA
         shown = found.groupby("metric")[["score", "detectable", "p", "permutation", "paired t"]].mean()
