@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
-from sklearn.metrics import roc_auc_score
 
 from data_prep.audit.blur import blurred
 from data_prep.audit.copies import near_pairs
@@ -71,10 +70,11 @@ def sets(data: Path, scratch: Path) -> None:
 
 
 def planted(data: Path, scratch: Path) -> None:
-    study, families = plant(originals(data), scratch, np.random.default_rng(0))
+    study, families = plant(originals(data)[::4], scratch, np.random.default_rng(0))
     for near_copies in ("group", "ignore"):
-        labels, scores, split = memorised(study, families, near_copies)
-        print(f"{near_copies}: AUROC {roc_auc_score(labels, scores):.3f}; {split} pictures have copies in two folds")
+        aurocs, split = memorised(study, families, near_copies, draws=20)
+        spread = f"{aurocs.mean():.3f} (SD {aurocs.std(ddof=1):.3f})"
+        print(f"{near_copies}: AUROC {spread}; {split} pictures have copies in two folds")
 
 
 def main() -> None:

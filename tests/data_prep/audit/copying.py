@@ -3,12 +3,14 @@
 import io
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import euclidean_distances, roc_auc_score
 
 from data_prep.cohort.prepare import prepare
 from data_prep.manifest.table import write_table
+from orchestrator.search.folds import plan_folds
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import build_study
 
@@ -84,17 +86,20 @@ def plant(pictures, folder, random, changes=(cropped, resized, recompressed, cap
     return {"data": data, "methods": {"unused": {"recipe": "contrastive"}}}, families
 
 
-def memorised(content, families, near_copies):
-    """Labels, held-out scores of the nearest training picture's label, and how many families the folds split."""
+def memorised(content, families, near_copies, draws):
+    """For each fresh draw of the labels, the held-out AUROC of taking the nearest training picture's label.
+
+    Also the most families that a draw's folds split.
+    """
     plan = StudyPlan.of(build_study(content | {"data": content["data"] | {"near_copies": near_copies}}))
     cohort = prepare(plan.manifest, plan.study.data, content["data"]["manifest"].parent / "prepared")
-    [folds] = plan.audited(cohort).folds
-    pixels, labels = cohort.pixels.reshape(len(cohort.samples), -1), (cohort.samples["label"] == "a").to_numpy()
-    scores = np.empty(len(labels))
-    for outer in folds.outer_folds:
-        split = folds.outer_split(outer, 1.0)
-        learner = KNeighborsClassifier(1).fit(pixels[split.train].astype(np.float32), labels[split.train])
-        [tested] = split.held_out.values()
-        scores[tested] = learner.predict(pixels[tested].astype(np.float32))
-    spread = cohort.samples.assign(fold=folds.fold).groupby(cohort.samples["sample"].map(families))["fold"].nunique()
-    return labels, scores, int((spread > 1).sum())
+    distances = euclidean_distances(cohort.pixels.reshape(len(cohort.samples), -1).astype(np.float32))
+    family, units = cohort.samples["sample"].map(families).to_numpy(), plan.audited(cohort).audit.units
+    aurocs, split = [], 0
+    for seed in range(draws):
+        labels = (np.random.default_rng(seed).permutation(family.max() + 1) % 2)[family]
+        samples = cohort.samples.assign(label=np.array(["a", "b"])[labels])
+        fold = plan_folds(samples, plan.study, units)[0].fold
+        aurocs.append(roc_auc_score(labels, labels[np.where(fold[:, None] == fold, np.inf, distances).argmin(axis=1)]))
+        split = max(split, int((pd.Series(fold).groupby(family).nunique() > 1).sum()))
+    return np.array(aurocs), split
