@@ -83,16 +83,21 @@ def finite(values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
 
 
-def likely_window(values: np.ndarray) -> Window:
-    """For a file that states none: the smallest usual range that holds all but captions, padding and stray pixels.
-
-    A range of the picture's own would make the same value dark in one picture and bright in the next.
-    """
+def bulk_range(values: np.ndarray) -> Window:
+    """Of all but captions, padding and stray pixels."""
     step = max(1, round(np.sqrt(values.size) / 500))
     some = values[::step, ::step]
     bulk = some[(some > some.min()) & (some < some.max())]  # a caption or padding is one extreme value
     low, high = np.quantile(bulk, [STRAY_SHARE, 1 - STRAY_SHARE]) if bulk.size else (values.min(), values.max())
-    low, high, is_float = float(low), float(high), values.dtype.kind == "f"
+    return float(low), float(high)
+
+
+def likely_window(values: np.ndarray) -> Window:
+    """For a file that states none: the smallest usual range that holds the bulk of it.
+
+    A range of the picture's own would make the same value dark in one picture and bright in the next.
+    """
+    (low, high), is_float = bulk_range(values), values.dtype.kind == "f"
     for black, white in FRACTION_RANGES * is_float + WHOLE_RANGES:
         slack = OVERSHOOT * (white - black)
         if black - slack <= low and high <= white + slack:

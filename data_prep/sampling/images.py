@@ -10,13 +10,13 @@ from data_prep.hashing import bytes_digest
 from data_prep.manifest.marks import Mark
 from data_prep.manifest.source import Source, naming
 from data_prep.memory_budget import Reserve
-from data_prep.readers.picture import Picture
+from data_prep.readers.picture import Picture, bulk_range
 from data_prep.readers.reading import read_picture
 from data_prep.sampling.frames import Frame
 from data_prep.sampling.intensity import CT_WINDOW, limits_of
 from data_prep.sampling.lesions import check_in_sample, check_inside, framed_lesions
 from data_prep.sampling.masks import picture_mask
-from data_prep.sampling.samples import SampleFacts, ScanSamples
+from data_prep.sampling.samples import Guess, SampleFacts, ScanSamples
 from data_prep.sampling.thumbnails import image_thumbnail
 from data_prep.settings import AUTO, MINMAX, Preprocessing, Rule, Unit
 
@@ -38,14 +38,17 @@ def sample_image(preprocessing: Preprocessing, source: Source, reserve: Reserve)
     image = picture.shown()
     first_rule, *other_rules = preprocessing.intensity
     channels = [frame.cut(_shown(picture, first_rule, frame), Image.Resampling.BILINEAR)]
+    guesses = [_guess(picture, first_rule)]
     for channel, rule in zip(source.other_channels, other_rules, strict=True):
         with naming(channel.file, f"its channel {channel.name}"):
             other = read_picture(channel.file, reserve)
             own = _same_view(frame, picture, other)
             channels.append(own.cut(_shown(other, rule, own), Image.Resampling.BILINEAR))
+            guesses.append(_guess(other, rule))
     pixels = np.concatenate(channels, axis=2).transpose(2, 0, 1)
     facts = SampleFacts.of(pixels, bytes_digest(str(image.size).encode() + image.tobytes()))
-    facts = replace(facts, lesions=boxes, unit=unit, source_spacing=list(picture.spacing or ()) or None)
+    spacing = list(picture.spacing or ()) or None
+    facts = replace(facts, lesions=boxes, unit=unit, source_spacing=spacing, guesses=guesses)
     return ScanSamples(pixels[None], [facts], image_thumbnail(image), lesion)
 
 
@@ -82,6 +85,14 @@ def _same_view(frame: Frame, first: Picture, other: Picture) -> Frame:
             "channels must show the same view"
         )
     return frame.scaled(factor)
+
+
+def _guess(picture: Picture, rule: Rule) -> Guess | None:
+    """Where the picture's own values decide its bit depth."""
+    numbers = picture.values.dtype
+    if rule != AUTO or picture.modality or numbers.kind == "f" or numbers.itemsize == 1:
+        return None
+    return numbers.name, *picture.window, bulk_range(picture.values)[1]
 
 
 def _shown(picture: Picture, rule: Rule, frame: Frame) -> Image.Image:

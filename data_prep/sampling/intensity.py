@@ -15,6 +15,11 @@ AIR = (-1100, -500)  # in Hounsfield units, with lung; only padding and artefact
 LEAST_AIR = 0.005
 BELOW_WATER = -30  # fat lies lower; the values of MRI and PET do not
 SOFT_TISSUE = (20, 400)  # with contrast
+FAT, BESIDE_FAT = (-125, -75), (-60, -10)
+MUSCLE, BESIDE_MUSCLE = (20, 100), ((0, 15), (110, 160))
+LEAST_TISSUE = 0.02
+WIDEST_CROP = 120  # mm along two axes: any wider CT holds air or fat
+NO_TAG = (None, "OT", "SC")  # converters write these for "other" and "secondary capture"
 EXTREME = 0.001  # the share of the values at either end among which padding lies
 
 
@@ -24,20 +29,55 @@ def rule_for(look: Look) -> Rule:
 
 
 def looks_like(volume: Volume) -> Look:
-    """By its tag, or else by its values. A CT crop with neither air nor fat cannot be told from an MRI: "unclear"."""
-    if volume.modality:
-        return "ct" if volume.modality == "CT" else "other"
-    values = _surveyed(volume.voxels)
-    lowest, air = (values[(low <= values) & (values < high)] for low, high in ((-np.inf, AIR[0]), AIR))
-    stray = np.count_nonzero(lowest != lowest[len(lowest) // 2]) if len(lowest) else 0  # padding has one value
-    if len(air) >= LEAST_AIR * (len(values) - len(lowest)):
-        return "ct" if stray < len(air) / 2 else "other"
-    scanned = _without_padding(values, volume.voxels, volume.padding)
-    if not len(scanned := scanned[scanned != 0]) or _at(scanned, 90) > SOFT_TISSUE[1]:
+    """By its tag, or else by its values. What may be CT, but is not evidently in Hounsfield units, is "unclear"."""
+    if volume.modality not in ("CT", *NO_TAG):
         return "other"
-    if _at(values[len(lowest) :], 1) < BELOW_WATER:
-        return "ct"
-    return "unclear" if _at(scanned, 99) > SOFT_TISSUE[0] else "other"
+    values = _surveyed(volume.voxels)
+    if volume.modality == "CT":
+        is_normalised = max(-values[0], values[-1]) < SOFT_TISSUE[0]
+        return "unclear" if is_normalised or _is_unsigned_ct(values) else "ct"
+    lowest, air = values[values < AIR[0]], _count(values, AIR)
+    stray = np.count_nonzero(lowest != lowest[len(lowest) // 2]) if len(lowest) else 0  # padding has one value
+    is_noise = _is_noise(values)
+    if air >= LEAST_AIR * (len(values) - len(lowest)) and not is_noise:
+        return "ct" if stray < air / 2 or _has_peak(values, FAT, BESIDE_FAT) else "other"
+    scanned = _without_padding(values, volume.voxels, volume.padding)
+    if not len(scanned := scanned[scanned != 0]):
+        return "other"
+    is_bright = _at(scanned, 90) > SOFT_TISSUE[1]  # as bone is, and most MRI
+    if not is_noise and _at(values[len(lowest) :], 1) < BELOW_WATER:
+        return "ct" if not is_bright or _has_peak(values, FAT, BESIDE_FAT) else "unclear"
+    if _is_unsigned_ct(values):
+        return "unclear"
+    if np.median(volume.voxels.shape * volume.spacing) > WIDEST_CROP or _at(scanned, 99) <= SOFT_TISSUE[0]:
+        return "other"
+    return "unclear" if not is_bright or _has_peak(values, MUSCLE, *BESIDE_MUSCLE) else "other"
+
+
+def _count(ordered: np.ndarray, span: Limits) -> int:
+    return int(np.diff(np.searchsorted(ordered, span))[0])
+
+
+def _has_peak(ordered: np.ndarray, span: Limits, *beside: Limits) -> bool:
+    """Whether a fair share of the values lie in the span, far more densely than in those beside it."""
+    own, *others = (_count(ordered, each) / (each[1] - each[0]) for each in (span, *beside))
+    return _count(ordered, span) >= LEAST_TISSUE * len(ordered) and own > 2 * max(others)
+
+
+def _is_unsigned_ct(ordered: np.ndarray) -> bool:
+    """As a scanner stores it, with air at 0 and water at about 1024."""
+    has_negatives = _count(ordered, (AIR[0], BELOW_WATER)) >= LEAST_AIR * len(ordered)
+    return not has_negatives and _has_peak(ordered, (1025, 1100), (700, 800), (1200, 1300))
+
+
+def _is_noise(ordered: np.ndarray) -> bool:
+    """Whether its negative values are half of a bell curve around zero, as in a subtraction or filtered MRI."""
+    if len(depths := -ordered[ordered < 0][::-1]) < len(ordered) / 10:
+        return False
+    middle = _at(depths, 50)
+    above = np.count_nonzero((ordered > 0) & (ordered <= middle)) / np.count_nonzero(depths <= middle)
+    found = [above, *(_at(depths, percentile) / middle for percentile in (25, 75, 95))]
+    return np.allclose(found, [1, 0.472, 1.706, 2.906], rtol=0.15)
 
 
 def limits_of(rule: Rule, values: np.ndarray, padding: Limits | None = None) -> Limits:

@@ -1,6 +1,6 @@
 """Reading a row's mask, of a picture or of a volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from data_prep.manifest.source import naming
 from data_prep.memory_budget import Reserve, reserve_nothing
 from data_prep.readers.formats import kind_of
 from data_prep.readers.reading import read_picture, read_volume
-from data_prep.readers.volume import Volume
+from data_prep.readers.volume import UnevenSlices, Volume
 from data_prep.sampling.grids import Grid
 
 MOST_OF_THE_BORDER = 0.75  # where more of a mask's border is marked, that is its background
@@ -25,10 +25,14 @@ class VolumeMask:
     centre: np.ndarray  # of mass, in RAS mm
     extent: np.ndarray  # in mm, along the mask's own axes
     grid: Grid  # of the whole file
+    uncertain_sides: str | None
+
+    def has_shape_of(self, scan: Volume) -> bool:
+        return sorted(self.grid.shape) == sorted(scan.voxels.shape)
 
     def is_adrift_from(self, scan: Volume) -> bool:
         """A mask with its scan's very shape was drawn on that scan, so a header that puts it elsewhere is wrong."""
-        if sorted(self.grid.shape) != sorted(scan.voxels.shape):
+        if not self.has_shape_of(scan):
             return False
         shifts = (np.linalg.solve(scan.affine, self.grid.affine) - np.eye(4))[:3]
         return bool((np.abs(shifts) @ [*self.grid.shape, 1]).max() > 1)
@@ -54,17 +58,20 @@ def picture_mask(mark: Mark, frame: tuple[int, int]) -> np.ndarray | None:
     return inside if inside.any() else None
 
 
-def volume_mask(mark: Mark, reserve: Reserve = reserve_nothing) -> VolumeMask | None:
-    """None where the mask is absent or empty."""
+def volume_mask(
+    mark: Mark, reserve: Reserve = reserve_nothing, slices: UnevenSlices | None = None
+) -> VolumeMask | None:
+    """None where the mask is absent or empty. `slices` are those on which it was drawn, which its header cannot say."""
     if mark.mask is None:
         return None
     with naming(mark.mask, f"in row {mark.row}, the mask"):
         if kind_of(mark.mask) == "image":
             raise InputError("it is a picture; a volume's mask must be a volume")
-        mask = read_volume(mark.mask, reserve=reserve, may_be_constant=True).evened()
+        mask = read_volume(mark.mask, reserve=reserve, may_be_constant=True)
         low, high = mask.voxels.min(), mask.voxels.max()
         if low < high:
             _refuse_a_marked_background(mask.voxels)
+        mask = replace(mask, uneven=mask.uneven or slices).evened()
     if high <= 0:
         return None
     spans = [np.flatnonzero(mask.voxels.any(axis=others))[[0, -1]] for others in ((1, 2), (0, 2), (0, 1))]
@@ -75,9 +82,8 @@ def volume_mask(mark: Mark, reserve: Reserve = reserve_nothing) -> VolumeMask | 
     centre = mask.places(corner + [np.average(np.arange(len(own)), weights=own) for own in sums])
     affine = mask.affine.copy()
     affine[:3, 3] = mask.places(corner - 1)
-    return VolumeMask(
-        Volume(np.pad(part, 1), affine), centre, mask.spacing * part.shape, Grid(mask.affine, mask.voxels.shape)
-    )
+    grid = Grid(mask.affine, mask.voxels.shape)
+    return VolumeMask(Volume(np.pad(part, 1), affine), centre, mask.spacing * part.shape, grid, mask.uncertain_sides)
 
 
 def _opacity(file: Path, black: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from data_prep.settings import Unit
 
 Box = list[float]  # in the sample's pixels: x_min, y_min, x_max, y_max; or a volume's lower, then its upper corner
 Look = Literal["ct", "unclear", "other"]  # whether a volume's values are Hounsfield units
+Guess = tuple[str, float, float, float]  # a deep picture's number type, its likely black and white, its brightness
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class SampleFacts:
     source_spacing: list[float] | None = None  # mm, of the first channel's file
     looks: list[Look | None] = field(default_factory=list)  # of each channel of a volume whose intensity rule is `auto`
     unit: Unit | None = None  # in which an image took `spacing`
+    guesses: list[Guess | None] = field(default_factory=list)  # of each channel of an image whose rule is `auto`
     sides_known: bool = True  # false where a volume's header leaves left and right uncertain
 
     @classmethod

@@ -25,6 +25,8 @@ def sample_volume(preprocessing: Preprocessing, source: Source, reserve: Reserve
     mask = volume_mask(mark, reserve) if mark else None
     placed_in_mm = bool(source.other_channels or (mark and mark.point))
     volume = read_volume(source.file, sides_matter=placed_in_mm, reserve=reserve)
+    if mark and mask and volume.uneven and mask.has_shape_of(volume) and not mask.is_adrift_from(volume):
+        mask = volume_mask(mark, reserve, volume.uneven)
     if mark:
         _check_marks(mark, mask, volume)
     grid = _crop_grid(preprocessing, mark, mask, volume) if mark and preprocessing.crop else None
@@ -45,6 +47,10 @@ def sample_volume(preprocessing: Preprocessing, source: Source, reserve: Reserve
 def _check_marks(mark: Mark, mask: VolumeMask | None, volume: Volume) -> None:
     if mask and mask.is_adrift_from(volume):
         raise InputError("its mask has the scan's shape but lies elsewhere; save the mask with the scan's own header")
+    if mask and mask.has_shape_of(volume) and mask.part.voxels.sum() == volume.voxels.size:
+        raise InputError("its mask marks every voxel, or its background is NaN; save it with 0 around the lesion")
+    if mask and not mask.has_shape_of(volume) and (doubt := mask.uncertain_sides or volume.uncertain_sides):
+        raise InputError(f"its mask has another shape than the scan, and one of the two cannot be placed, as {doubt}")
     for name, place in (("mask's centre", mask.centre if mask else ()), ("point", mark.point)):
         if len(place) and not _holds(volume, np.array(place)):
             low, high = (corner.round(1).tolist() for corner in bounds(volume))

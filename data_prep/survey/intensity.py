@@ -33,7 +33,8 @@ def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[obj
         return _for_pictures(list(values.values()), seen)
     if all(own.is_binary for own in values.values()):
         return "robust", f"{seen} hold two values each, which become -1 and 1"
-    return "robust", f"no CT among {seen}, so each is scaled from 0 to its own 99.5th percentile"
+    reason = "so each is scaled from 0 to its own 99.5th percentile. If they are CT, set a window"
+    return "robust", f"no evident CT among {seen}, {reason}"
 
 
 def _for_pictures(values: list[Values], seen: str) -> tuple[object, str]:

@@ -99,3 +99,13 @@ def test_each_channel_gives_its_colours_whatever_its_number_of_pixels(tmp_path):
     assert pixels.shape == (6, 32, 32) and ((pixels[0] > 127) == (pixels[3] > 127)).all()
     with pytest.raises(InputError, match=r"its channel blue 'other.png': it is 80 x 80.*same view"):
         prepared(tmp_path, [row | {"blue": "other.png"}], **options)
+
+
+def test_like_pictures_are_not_taken_for_different_bit_depths(tmp_path):
+    for white in (3800, 5000, 60000):
+        Image.fromarray(np.linspace(0, white, 256).reshape(16, 16).astype(np.uint16)).save(tmp_path / f"{white}.png")
+    rows = [{"path": f"{white}.png"} for white in (3800, 5000, 60000)]
+    with pytest.raises(InputError, match="3800 would be shown from 0 to 4095 and 5000 from 0 to 65535"):
+        prepared(tmp_path, rows, for_prediction=True)
+    of_12_and_16_bits = prepared(tmp_path, rows[::2], for_prediction=True).pixels.astype(int)
+    assert np.ptp(of_12_and_16_bits, axis=0).max() < 5

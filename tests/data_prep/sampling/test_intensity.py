@@ -55,6 +55,14 @@ def test_a_cohort_that_might_be_scaled_in_two_ways_is_refused_until_it_has_a_rul
         (ct(padding=-2000) + (15 * NOISE * ~CORNERS), None, "ct"),
         (ct(around=90), "CT", "ct"),
         (ct(), "MR", "other"),
+        (ct(), "OT", "ct"),
+        (np.where(X > 6, 900, ct(around=-100)) + 15 * NOISE, None, "ct"),  # bone, muscle and fat
+        (np.where(X > 6, 900, ct(around=35)) + 6 * NOISE, None, "unclear"),  # skull and brain
+        (ct() + 1024, None, "unclear"),
+        (ct() + 1024, "CT", "unclear"),
+        (ct() / 1000, "CT", "unclear"),
+        (np.where(BODY, 300, 0) + 20 * NOISE, None, "unclear"),  # a subtraction, at two gains
+        (np.where(BODY, 4500, 0) + 300 * NOISE, None, "other"),
         (MRI, None, "other"),
         (np.where(CORNERS, -2000, MRI), None, "other"),
         (NOISE, None, "other"),
@@ -63,6 +71,11 @@ def test_a_cohort_that_might_be_scaled_in_two_ways_is_refused_until_it_has_a_rul
 )
 def test_ct_is_told_by_its_tag_or_its_values(values, modality, look):
     assert looks_like(Volume(values, np.eye(4), modality=modality)) == look
+
+
+def test_a_whole_head_of_dim_mri_may_stand_beside_ct(tmp_path):
+    cohort = cohort_of(tmp_path, [ct(), MRI / 4], np.diag([6, 6, 6, 1]), size=32)
+    assert cohort.pixels[:, 0, 16, 16, 16].tolist() == pytest.approx([0.04, 0.85], abs=0.15)
 
 
 @pytest.mark.parametrize("rule", [ROBUST, Rule.model_validate({"percentiles": [1, 99]})])

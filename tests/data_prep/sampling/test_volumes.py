@@ -12,6 +12,7 @@ from data_prep.memory_budget import reserve_nothing
 from data_prep.readers.volume import Volume
 from data_prep.sampling.volumes import sample_volume
 from tests.data_prep.making import crop_rows, prepared, save_nifti, settings_for, voxels
+from tests.data_prep.readers.dicom_files import image, save
 from tests.data_prep.sampling.shapes import BALL_VOLUME, UNIT, ball, blank, cohort_of, moments, quick
 
 SCAN = blank((40, 40, 20), (1, 1, 2))
@@ -104,6 +105,23 @@ def test_a_mask_on_a_grid_of_its_own_marks_the_same_place(tmp_path):
     assert (cohort.lesion_mask(0) != (cohort.pixels[0, 0] > 0)).mean() < 0.02
 
 
+def test_a_mask_drawn_on_uneven_slices_lies_on_those_slices(tmp_path):
+    heights, lesion = np.cumsum([0] + [1] * 15 + [4] * 8), np.zeros((24, 24, 24), np.int16)
+    lesion[9:15, 9:15, 8:14] = 1
+    for k, height in enumerate(heights.tolist()):
+        place = {"ImagePositionPatient": [0, 0, height], "ImageOrientationPatient": [-1, 0, 0, 0, -1, 0]}
+        save(image(500 * lesion[..., k].T, InstanceNumber=k, PixelSpacing=[1, 1], **place), tmp_path / "ct" / f"{k}")
+    save_nifti(tmp_path / "m.nii", lesion, np.diag([1, 1, heights[-1] / 23, 1]))  # as ITK spaces such a series
+    cohort = prepared(tmp_path, [{"path": "ct", "mask": "m.nii"}], for_prediction=True, crop="mask", size=16)
+    assert (np.array(cohort.affines[0]) @ [7.5, 7.5, 7.5, 1])[2] == pytest.approx(10.5, abs=0.5)
+
+
+def test_a_mask_with_nan_around_the_lesion_does_not_mark_the_whole_scan(tmp_path):
+    save_nifti(tmp_path / "nan.nii", np.where(TWO_BALLS[0] > 0.5, 1, np.nan), SCAN.affine)
+    with pytest.raises(InputError, match="its background is NaN"):
+        marked(tmp_path, {"mask": "nan.nii"}, crop="mask")
+
+
 def test_without_a_crop_a_mask_only_marks_the_lesion_and_may_be_empty(tmp_path):
     rows = [row | {"mask": f"m{n}.nii"} for n, row in enumerate(crop_rows(tmp_path, 2))]
     for number in (0, 1):
@@ -125,6 +143,7 @@ def test_without_a_crop_a_mask_only_marks_the_lesion_and_may_be_empty(tmp_path):
         ({"mask": "m0.nii"}, (TWO_BALLS[0].round(), np.eye(4)), "has the scan's shape but lies elsewhere"),
         ({"mask": "m0.nii"}, (TWO_BALLS[0][1:].round(), np.diag([9, 9, 9, 1])), "mask's centre.*outside the scan"),
         ({"mask": "m0.nii"}, (sum(ball(SCAN, [x, 20, 20], 3) for x in (5, 35)), SCAN.affine), "holds none of the mask"),
+        ({"mask": "m0.nii"}, (TWO_BALLS[0][1:].round(), None), "cannot be placed, as its header gives no orientation"),
         ({"x": -10, "y": -12, "z": 14}, None, "its point.*outside the scan.*LPS"),
         ({"x": 1, "y": 1, "z": 1}, None, "of the crop is outside the scan"),
         ({"x": 10, "y": 12, "z": ""}, None, "x, y, z must all be numbers"),
