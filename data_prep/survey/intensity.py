@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from data_prep.sampling.intensity import SOFT_TISSUE
 from data_prep.survey.measures import Measures, Values
 
 FEW = 0.1  # of the files: so few of another sort are outliers, and more make a mixed cohort
@@ -23,9 +24,11 @@ def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[obj
     if len(ct) > FEW * len(values):
         for row in other:
             measures.note(row, "its values do not look like Hounsfield units, as the others' do")
+        for row in values.keys() - ct - other:
+            measures.note(row, "its values may not be Hounsfield units, which the window takes them for")
         low, high = _range_of([values[row] for row in values.keys() - other], 0.5)  # not up to the odd rib
         low, high = max(LOWEST_HU, ROUND_HU * math.floor(low / ROUND_HU)), ROUND_HU * math.ceil(high / ROUND_HU)
-        window = [low, max(high, low + ROUND_HU)]
+        window = [low, max(high, low + ROUND_HU, SOFT_TISSUE[1])]  # a small bright lesion moves no percentile
         return {"window": window}, f"CT: one window in HU for all, which holds most values of {seen}"
     for row in ct:
         measures.note(row, "it looks like CT, and the others do not")
@@ -33,7 +36,7 @@ def intensity_for(measures: Measures, values: Mapping[int, Values]) -> tuple[obj
         return _for_pictures(list(values.values()), seen)
     if all(own.is_binary for own in values.values()):
         return "robust", f"{seen} hold two values each, which become -1 and 1"
-    reason = "so each is scaled from 0 to its own 99.5th percentile. If they are CT, set a window"
+    reason = "so each is scaled from 0 to its own 99.5th percentile. For CT or PET, set a window"
     return "robust", f"no evident CT among {seen}, {reason}"
 
 

@@ -45,10 +45,10 @@ def nodules(folder):
 def test_ct_with_masks_gets_a_crop_a_window_and_true_spacing_each_with_a_reason(tmp_path):
     said, study = started(tmp_path, nodules(tmp_path))
     data = study.data
-    assert (data.crop, data.spacing, data.intensity[0].bounds) == ("mask", (1, 1, 2), (-900, 100))
+    assert (data.crop, data.spacing, data.intensity[0].bounds) == ("mask", (1, 1, 2), (-900, 400))
     assert data.columns == {"path": "CT file", "mask": "Segmentation"}
     cohort = cohort_of(study, tmp_path)
-    share_of_ball = (500 * cohort.pixels[0].astype(float) - 400 + 850) / 890
+    share_of_ball = (650 * cohort.pixels[0].astype(float) - 250 + 850) / 890
     assert 2 * share_of_ball.sum() == pytest.approx(4 / 3 * np.pi * 10**3, rel=0.05)
     lines = {line.split(":")[0].strip(): line for line in (tmp_path / "out/study.yaml").read_text().splitlines()}
     assert all("# " in lines[key] for key in ("crop", "size", "spacing", "intensity"))
