@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from orchestrator.evaluation.statistics.power_law import fit_power_laws
 from orchestrator.observer import Observer
 from orchestrator.search.fits import FitMaker
 from orchestrator.search.folds import Split
@@ -66,10 +67,12 @@ def print_curve(run: Path) -> None:
     folds = pd.read_csv(run / "tables/per_fold.csv").query("metric == 'auroc'")
     cells = folds.pivot_table("value", "repeat", "fraction")
     print(cells.round(4), pd.read_csv(run / "tables/learning_curve.csv").query("metric == 'auroc'").round(4), sep="\n")
-    print(
-        f"Noise in one repeat's cell {cell_noise(cells):.4f}; in their mean {cell_noise(cells) / len(cells) ** 0.5:.4f}"
-    )
+    noise = cell_noise(cells)
+    print(f"Noise in one repeat's cell {noise:.4f}; in their mean {noise / len(cells) ** 0.5:.4f}")
     print("Standard error of each mean, from its own repeats:", cells.sem().round(4).to_dict())
+    fractions = cells.columns.to_numpy()
+    fitted = fit_power_laws(fractions, cells.to_numpy().T, noise, 0.5).at(fractions)
+    print("The same, of a curve fitted to each repeat:", pd.DataFrame(fitted.T).sem().round(4).tolist())
 
 
 def print_doubled(study: Study, run: Path, manifest: Path) -> None:

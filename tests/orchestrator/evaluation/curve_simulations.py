@@ -78,12 +78,11 @@ def coverage(studies, patients=400, fractions=PAPER, repeats=1, features=100, ga
 
 if __name__ == "__main__":
     designs = {
-        "60 to 100%, 1 repeat": {},
-        "60 to 100%, 3 repeats": {"repeats": 3},
-        "20 to 100%, 3 repeats": {"repeats": 3, "fractions": WIDE},
-        "60 to 100%, 1 repeat, 150 patients": {"patients": 150},
-        "60 to 100%, 1 repeat, a flat curve": {"features": 3},
+        "400 patients, 1 repeat": {"studies": 100},
+        "400 patients, 3 repeats": {"studies": 100, "repeats": 3},
+        "150 patients, 1 repeat": {"studies": 100, "patients": 150},
+        "the study foreseen, for its width alone": {"studies": 10, "repeats": 3, "fractions": WIDE},
     }
     for name, design in designs.items():
-        found, truth = coverage(200, **design)
+        found, truth = coverage(**design)
         print(name, pd.Series(truth).round(3).to_dict(), found.round(3).to_dict(), sep="\n  ", flush=True)
