@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-REPORT_FILES = ("report.html", "gradcam.html", ".nestfold-report.json", "tables", "figures")
+REPORT_FILES = ("report.html", "gradcam.html", "nestfold-report.json", ".nestfold-report.json", "tables", "figures")
 
 
 def seconds(source: Path, run: Path) -> tuple[float, float]:

@@ -16,11 +16,11 @@ def scratch_name(suffix: str = "") -> str:
 
 
 def make_folder(folder: Path, *, private: bool = False, unversioned: bool = False) -> None:
-    """If it is new, only its owner may open a `private` one, and git ignores an `unversioned` one."""
+    """Only its owner may open a new `private` one. Git ignores an `unversioned` one that is new or empty."""
     with suppress(FileExistsError):
         folder.mkdir(0o700 if private else 0o777, parents=True)
-        if unversioned:
-            (folder / ".gitignore").write_bytes(IGNORE_ALL)
+    if unversioned and folder.is_dir() and not any(folder.iterdir()):
+        (folder / ".gitignore").write_bytes(IGNORE_ALL)
 
 
 @contextmanager

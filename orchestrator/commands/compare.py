@@ -14,7 +14,7 @@ from orchestrator.evaluation.scored import Scored
 from orchestrator.evaluation.statistics.significance import holm
 from orchestrator.evaluation.tables.comparisons import comparison_tables
 from orchestrator.report.exports.spreadsheets import csv
-from orchestrator.report.output import INDEX
+from orchestrator.report.output import Output
 from orchestrator.storage.run_folder import STATE_FILE
 
 TABLE_FILE = "tables/comparisons.csv"
@@ -40,7 +40,7 @@ def compare_runs(first: Path, second: Path, out: Path | None = None) -> Comparis
 
 
 def _claimed(out: Path) -> OwnedFolder:
-    if (out / STATE_FILE).exists() or (out / INDEX).exists():
+    if (out / STATE_FILE).exists() or Output(out).names:
         raise InputError(f"{out} holds a report, whose own comparisons would be replaced. Choose another --out.")
     files = OwnedFolder(out, private=False)
     files.claim([TABLE_FILE])

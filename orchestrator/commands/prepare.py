@@ -19,7 +19,7 @@ from orchestrator.search.fits import PUBLISHED
 from orchestrator.search.run_writer import RunWriter, data_hash
 from orchestrator.search.schedule import Schedule
 from orchestrator.search.study_plan import StudyPlan
-from orchestrator.storage.history import folds_hash, has_predictions, keep_version
+from orchestrator.storage.history import designs_seen, folds_hash, has_predictions, keep_version
 from orchestrator.storage.input_copies import checked_copies, copy_input, named_files
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance, RunState
@@ -99,13 +99,13 @@ class _Earlier:
         self._folder, self._tell = folder, observer.tell
         self._report = Output(folder.path, private=True)
         self.state: RunState | None = None
-        self.seen: list[str] = []
         try:
             state = RunState.read(folder.path) if folder.has_state else None
         except DamagedFile as damage:
             self._tell(f"{damage} It will be written again.")
-            return
+            state = None
         if state is None:
+            self.seen = designs_seen(folder.path)
             return
         if not state.folds_hash:  # format 1, which knew files by their place alone
             copies = {written: copy_input(file, folder.files) for written, file in named_files(state.study).items()}

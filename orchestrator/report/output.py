@@ -15,7 +15,8 @@ from orchestrator.hashing import digest
 from orchestrator.storage.run_folder import STATE_FILE
 
 CODE_SUFFIXES = (".py", ".j2", ".css")
-INDEX = ".nestfold-report.json"
+INDEX = "nestfold-report.json"  # in plain sight, as a copy of a folder often leaves hidden files behind
+FORMAT_1_INDEX = f".{INDEX}"
 PAGE = "report.html"
 FOLDERS = ("tables", "figures")
 
@@ -45,8 +46,9 @@ class Output:
     def __init__(self, folder: Path, *, inputs: Iterable[Path] = (), private: bool = False) -> None:
         self.folder = folder
         self._files = OwnedFolder(folder, inputs=inputs, private=private, remade=[INDEX])
+        self._index_name = next((name for name in (INDEX, FORMAT_1_INDEX) if (folder / name).exists()), INDEX)
         try:
-            self._index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
+            self._index = json.loads((folder / self._index_name).read_text(encoding="utf-8"))
             self._hashes: dict[str, list[str]] = dict(self._index["files"])  # each name's possible hashes
         except (OSError, ValueError, KeyError, TypeError):
             self._index, self._hashes = {}, {}
@@ -63,7 +65,7 @@ class Output:
     @property
     def names(self) -> list[str]:
         """The files of the report that is there, with its index."""
-        return [*self._hashes, INDEX] if self._hashes else []
+        return [*self._hashes, self._index_name] if self._hashes else []
 
     def saved(self, expected: str | None, *, edits_allowed: bool = False) -> Report | None:
         """The report that is there, if it is whole and has this fingerprint. With None, any will do."""
@@ -125,15 +127,16 @@ class Output:
             self.write({}, {}, "", None)
 
     def _adopt(self) -> None:
-        """Format 1 had this index, and no ledger."""
+        """Format 1 had no ledger, and a copy may have lost it."""
         for name, hashes in self._hashes.items():
             self._files.adopt(name, hashes)
         if self._index:
-            self._files.adopt(INDEX)
+            self._files.adopt(self._index_name)
 
     def _write_index(self, index: dict[str, Any]) -> None:
         self._files.write(INDEX, json.dumps(index).encode())
-        self._index, self._hashes = index, index["files"]
+        self._files.remove(FORMAT_1_INDEX)
+        self._index_name, self._index, self._hashes = INDEX, index, index["files"]
 
     def _report(self, names: Iterable[str], tables: dict[str, pd.DataFrame], headline: str) -> Report:
         figures = {Path(name).stem: self.folder / name for name in names if PurePosixPath(name).match("figures/*.svg")}

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -40,6 +40,16 @@ def has_predictions(run: Path) -> bool:
         return False
     with file.open("rb") as lines:
         return bool(lines.readline() and lines.readline())
+
+
+def designs_seen(run: Path) -> list[str]:
+    """As the latest version in the history knew them, for a folder that has lost its own run.json."""
+    numbered = [folder for folder in (run / HISTORY).glob("*") if folder.name.isdecimal()]
+    for folder in sorted(numbered, key=lambda folder: -int(folder.name)):
+        with suppress(InputError):
+            state = RunState.read(folder)
+            return sorted({*state.seen, *([state.design] if state.complete else [])})
+    return []
 
 
 def keep_version(folder: RunFolder, state: RunState | None, report_files: Iterable[str]) -> Path | None:

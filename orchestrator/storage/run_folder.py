@@ -79,7 +79,7 @@ class RunFolder:
     def is_earlier_version(self) -> bool:
         return self.path.parent.name == HISTORY and (self.path.parents[1] / STATE_FILE).exists()
 
-    def claim(self) -> None:
+    def claim(self, names: Iterable[str] = RECORDS) -> None:
         """Refuse a folder in which a run would replace, or mix with, anything that is not nestfold's."""
         if self.is_earlier_version:
             raise InputError(
@@ -88,7 +88,7 @@ class RunFolder:
             )
         self.files.lock_file(LOCK_FILE)
         self.adopt()
-        self.files.claim(RECORDS, folders=() if self.files.has_written(STATE_FILE) else FOLDERS)
+        self.files.claim(names, folders=() if self.files.has_written(STATE_FILE) else FOLDERS)
 
     def adopt(self) -> None:
         """Give a ledger to a run folder that has none, as those of format 1 have not."""
@@ -111,7 +111,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder ours. The system frees the lock when its holder dies, however that happens."""
-        self.claim()
+        self.claim([STATE_FILE, *TABLE_FILES])  # notes in the audit's files stop only a command that writes those
         make_folder(self.path, private=True, unversioned=True)
         make_folder(self._lock_file.parent, private=True)
         try:

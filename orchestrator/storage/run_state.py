@@ -73,7 +73,7 @@ class RunState(BaseModel, frozen=True):
 
     def _inputs(self) -> tuple[object, ...]:
         report = self._by_content(self.study.report.model_dump(mode="json"))
-        return self.design, report, self.study.note
+        return self.design, report, self.study.note, self.study.data.near_copies
 
     def _by_content(self, section: dict[str, Any]) -> Any:
         copies = {written: Path(name).parent.name for written, name in self.input_files.items()}

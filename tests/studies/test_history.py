@@ -175,11 +175,45 @@ def test_a_damaged_record_is_written_again_and_its_bytes_are_kept(run):
     assert [file.read_bytes() for file in run.rglob("*.changed-*")] == [b"cut"] * 3
 
 
+@pytest.mark.parametrize("loss", [Path.unlink, lambda file: file.write_text("")])
+def test_the_count_of_versions_outlives_run_json(run, loss):
+    again("prepare", run, seed=1)
+    loss(run / "run.json")
+    again("prepare", run, seed=1)
+    assert seen(run) == 2
+
+
+def test_a_report_is_kept_when_only_the_grouping_of_copies_changes(run):
+    before = results(run)
+    again("prepare", run, data={"near_copies": "ignore"})
+    assert results(run / "history/1") == before
+
+
+def test_a_copy_without_hidden_files_goes_on_and_still_guards_an_edited_draft(run):
+    copy = shutil.copytree(run, run.with_name("copy"), ignore=shutil.ignore_patterns(".*"))
+    before = results(copy)
+    command("report", copy)
+    (copy / "tables/results.docx").write_text("my paper")
+    with pytest.raises(InputError, match=r"edited since.*\n  tables/results.docx$"):
+        again("prepare", copy, seed=1)
+    (copy / "tables/results.docx").write_bytes(before["tables/results.docx"])
+    again("prepare", copy, seed=1)
+    assert results(copy / "history/1") == before and not (copy / "report.html").exists() and seen(copy) == 2
+
+
+def test_git_ignores_a_run_folder_that_the_user_made_but_none_that_holds_their_files(run):
+    (empty := run.with_name("empty")).mkdir()
+    for out in (empty, run.parent):
+        command("prepare", run.parent / "study.yaml", "--out", out)
+    assert (empty / ".gitignore").read_text() == "*\n" and not (run.parent / ".gitignore").exists()
+
+
 def test_an_edited_draft_is_never_replaced_and_stops_no_reader(run, tmp_path):
     (run / "tables/results.docx").write_text("my paper")
     for verb in (["report", run], ["prepare", small_study(run.parent, seed=1), "--out", run]):
         with pytest.raises(InputError, match=r"edited since.*\n  tables/results.docx$"):
             command(*verb)
+    (run / "audit.csv").write_text("my notes")
     assert len(nestfold.open_run(run).summary)
     command("finalize", run, "--outer", 0, "--out", tmp_path / "model")
     assert (run / "tables/results.docx").read_text() == "my paper"
@@ -191,6 +225,7 @@ def test_a_released_report_is_kept_when_this_release_computes_it_otherwise(tmp_p
     command("report", run)
     assert "their table is missing" in (run / "report.html").read_text()
     assert contents(run / "history/report-1/tables") == contents(released / "tables")
+    assert [file.name for file in run.glob("*nestfold-report.json")] == ["nestfold-report.json"]
 
 
 @pytest.mark.parametrize(
