@@ -79,7 +79,7 @@ class Registrar:
         if not other_contrast and not found.doubt and self._apart(direct.pose, remapped.pose) < DISTINCT * self._unit:
             return replace(found, doubt=self._only_outline(direct, banded_middle))
         found = self._judged(remapped, banded_middle)
-        doubt = self._too_little(remapped, banded_middle) or self._only_outline(remapped, banded_middle) or found.doubt
+        doubt = self._only_outline(remapped, banded_middle) or self._too_little(remapped, banded_middle) or found.doubt
         return replace(found, doubt=doubt, other_contrast=other_contrast)
 
     def _search_directly(self, fine: Level, middle: Level, coarse: Level) -> _Answer:
@@ -133,8 +133,11 @@ class Registrar:
         return f"only its outline fits; its inside matches by {inner:.2f}" if inner < LEAST_INNER_MATCH else None
 
     def _too_little(self, answer: _Answer, banded: Level) -> str | None:
+        """The less a scan shows, the better its inside must fit, as some blend suits any sliver."""
         overlap = self._middle.match(banded, answer.overall)[1]
-        return f"it shows only {overlap:.0%} of what the template shows" if overlap < LEAST_OVERLAP else None
+        if overlap < LEAST_OVERLAP or _score(self._inner, banded, answer.overall) < LEAST_INNER_MATCH:
+            return f"it shows only {overlap:.0%} of what the template shows, which is too little to be sure"
+        return None
 
     def _starts(self, scan_centre: np.ndarray) -> np.ndarray:
         """Every way of lying along the scanner's axes; and, near upright, nods and shifts for a scan cut short."""
