@@ -20,7 +20,8 @@ def make_folder(folder: Path, *, private: bool = False, unversioned: bool = Fals
     with suppress(FileExistsError):
         folder.mkdir(0o700 if private else 0o777, parents=True)
     if unversioned and folder.is_dir() and not any(folder.iterdir()):
-        (folder / ".gitignore").write_bytes(IGNORE_ALL)
+        (ignore := folder / ".gitignore").touch(0o600 if private else 0o666)
+        ignore.write_bytes(IGNORE_ALL)
 
 
 @contextmanager

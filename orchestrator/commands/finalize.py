@@ -37,7 +37,7 @@ from orchestrator.storage.shareable_settings import without_paths
 from orchestrator.storage.tables import SEARCH, TableName, probability_columns, read_run_table, table_file
 from orchestrator.study.faults import unknown
 from orchestrator.study.methods import Method
-from orchestrator.study.named_files import weights_files
+from orchestrator.study.named_files import files_read
 from orchestrator.study.reading import build_study
 from orchestrator.study.schema import tested_inner_fold
 from trainables.contract.references import RecipeReference
@@ -88,7 +88,8 @@ def finalize(
         estimate = _estimate(folder.path, name, state.study.label_fractions[-1])  # before training, as it may refuse
         trained = tested or _final_fit(folder, state, name, cohort, observer, workers, address)
         weights = FitStore(folder.path).weights(trained.key)
-        settings, inputs = without_paths(trained.settings, observer.tell)
+        copies = {written: folder.path / copy for written, copy in state.input_files.items()}
+        settings, inputs = without_paths(trained.settings, copies, observer.tell)
         code = code_of(recipe.file) if recipe.file else None
         modules = {module.name: module.file for module in code.modules} if code else {}
         model = SavedModel(
@@ -139,7 +140,7 @@ def _input_copies(folder: RunFolder, state: RunState, method: str) -> dict[str, 
     if not state.folds_hash:
         return {written: copy_input(file, folder.files) for written, file in named_files(state.study).items()}
     copies = checked_copies(folder.path, state.input_files)
-    for written in weights_files([state.study.methods[method]]):
+    for written in files_read([state.study.methods[method]]):
         if written in state.input_files and written not in copies:
             copy = folder.path / state.input_files[written]
             raise InputError(f"{copy} is missing, or is not the file that was used. `nestfold run` copies it again.")

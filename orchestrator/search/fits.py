@@ -10,6 +10,7 @@ import numpy as np
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest, seed_from
 from orchestrator.search.folds import Split
+from orchestrator.study.named_files import other_inputs
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
 from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
@@ -83,6 +84,7 @@ class FitMaker:
         settings = settings_of(self.study.methods[method], searched)
         pretrained = self._pretrained(recipe, settings)
         facts = self._facts(split)
+        read = [self._copies[name] for name in other_inputs([dict(settings)]) if self._code and name in self._copies]
         lineage = digest(
             recipe.name,
             self._recipe_version(recipe),
@@ -93,6 +95,7 @@ class FitMaker:
             facts.training_hash,
             *self._code,
             *self._proportions,
+            *(copy.parent.name for copy in read),  # a copy's folder is named by its content
         )[:32]
         # Weights count by their content, in the lineage, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings

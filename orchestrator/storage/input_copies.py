@@ -12,7 +12,7 @@ from data_prep.errors import InputError
 from data_prep.hashing import bytes_digest, file_digest
 from data_prep.owned_folder import OwnedFolder
 from orchestrator.hashing import digest
-from orchestrator.study.named_files import weights_files
+from orchestrator.study.named_files import files_read
 from orchestrator.study.schema import Study
 from trainables.recipes.user_modules import RecipeCode, code_of
 
@@ -50,9 +50,9 @@ def name_originals(message: str, copied: Study, as_written: Study) -> str:
 
 
 def named_files(study: Study) -> dict[str, Path]:
-    """The study's weights and readers table, where they exist, by their names as written."""
-    files = [*map(Path, weights_files(study.methods.values())), *filter(None, [study.report.readers])]
-    return {str(file): file for file in files if file.is_file()}
+    """The files that the study's settings and readers table name, where they exist, by their names as written."""
+    names = [*files_read(study.methods.values()), *map(str, filter(None, [study.report.readers]))]
+    return {name: Path(name) for name in names if Path(name).is_file()}
 
 
 def copy_input(file: Path, files: OwnedFolder) -> str:

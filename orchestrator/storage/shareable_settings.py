@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 
 from orchestrator.study.named_files import with_texts
@@ -12,14 +12,17 @@ from trainables.contract.request import SettingValues
 MACHINE_PATH = re.compile(r"(^|[\s:=,;])(~?/(?!/)|\\\\|[A-Za-z]:[\\/])\S|file://")
 
 
-def without_paths(settings: SettingValues, tell: Callable[[str], None]) -> tuple[SettingValues, dict[str, Path | None]]:
+def without_paths(
+    settings: SettingValues, copies: Mapping[str, Path], tell: Callable[[str], None]
+) -> tuple[SettingValues, dict[str, Path | None]]:
     """Also gives each name in the model's folder that stands in for a path, with the file to copy there, if any."""
     stand_ins: dict[str, Path | None] = {}
 
     def in_model(text: str) -> str:
         if not MACHINE_PATH.search(text):
             return text
-        name, file = f"setting-{len(stand_ins) + 1}-{PureWindowsPath(text).name}", os.path.expanduser(text)  # noqa: PTH111
+        name = f"setting-{len(stand_ins) + 1}-{PureWindowsPath(text).name}"
+        file = copies.get(text) or os.path.expanduser(text)  # noqa: PTH111
         stand_ins[name] = Path(file) if os.path.isfile(file) else None  # noqa: PTH113 (Path's raises on a long name)
         if stand_ins[name]:
             tell(f"A setting names {text}, so the model's folder gets a copy, as {name}.")

@@ -1,9 +1,16 @@
 """The texts in a method's settings, some of which name files."""
 
 from collections.abc import Callable, Iterable
+from pathlib import PurePath
 from typing import Any
 
 from orchestrator.study.methods import Method
+
+# Checkpoints, arrays, images and configurations. A file of another kind may be a log that the recipe writes to.
+INPUT_ENDINGS = (
+    *(".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".onnx", ".npy", ".npz", ".h5"),
+    *(".nii", ".nii.gz", ".png", ".yaml", ".yml", ".toml"),
+)
 
 
 def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
@@ -17,8 +24,18 @@ def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
     return value
 
 
-def weights_files(methods: Iterable[Method]) -> list[str]:
-    """Fixed or searched. A path in any other setting may be one that the recipe writes to, so it is mere text."""
+def files_read(methods: Iterable[Method]) -> list[str]:
+    """The `weights`, and the inputs that other settings name, fixed or searched."""
+    written = [method.written() for method in methods]
+    return list(dict.fromkeys([*_texts([one.get("weights") for one in written]), *other_inputs(written)]))
+
+
+def other_inputs(settings: list[dict[str, Any]]) -> list[str]:
+    others = [value for one in settings for name, value in one.items() if name != "weights"]
+    return [text for text in _texts(others) if text.lower().endswith(INPUT_ENDINGS) and PurePath(text).is_absolute()]
+
+
+def _texts(value: Any) -> list[str]:
     texts: list[str] = []
-    with_texts([method.written().get("weights") for method in methods], texts.append)
-    return list(dict.fromkeys(texts))
+    with_texts(value, texts.append)
+    return texts

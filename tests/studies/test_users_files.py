@@ -192,4 +192,4 @@ def test_what_shows_or_names_patients_is_private_whatever_the_umask(world, tmp_p
         os.umask(umask)
     entries = [tmp_path / "new", *(tmp_path / "made by the user").iterdir(), *world.glob(".nestfold-cache/*")]
     assert [entry for entry in entries if entry.stat().st_mode & 0o077] == []
-    assert (tmp_path / "new/.gitignore").read_text() == "*\n" and not (out / ".gitignore").exists()
+    assert (tmp_path / "new/.gitignore").read_text() == (out / ".gitignore").read_text() == "*\n"

@@ -135,6 +135,18 @@ def test_weights_count_by_their_content_and_not_by_their_place(moved, tmp_path):
     assert table(run, "fits").empty
 
 
+def test_a_file_that_another_setting_names_counts_by_its_content_and_a_model_gets_the_one_that_ran(tmp_path):
+    plan, run = tmp_path / "home/plan.yaml", tmp_path / "run"
+    study = study_with_files(plan.parent, plan=str(plan))
+    plan.write_text("2")
+    command("run", study, "--out", run)
+    plan.write_text("3")
+    command("finalize", run, "--outer", 0, "--out", tmp_path / "model")
+    assert (tmp_path / "model/setting-1-plan.yaml").read_text() == "2"
+    command("prepare", study, "--out", run)
+    assert table(run, "fits").empty and json.loads((run / "run.json").read_text())["versions_seen"] == 2
+
+
 def test_no_setting_puts_a_path_into_a_model_or_a_report_and_the_model_still_predicts(moved, tmp_path):
     home = tmp_path / "Dr Ada"
     study = study_with_files(home, plan=str(home / "plan.txt"), logs=f"file:{home}/logs")
