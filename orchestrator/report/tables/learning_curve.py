@@ -24,7 +24,8 @@ def label_answers(results: Results, values: pd.DataFrame) -> Table:
         "Read from the fitted learning curves, with 95% intervals. A match is the share of the labels at which a "
         f"method's curve reaches that of the baseline “{results.baseline}” with {percent(results.fractions[-1])}; for "
         f"the baseline itself, comes within {results.settings.margin:g} of it. Beyond the largest fraction, the "
-        "curves assume more patients of the same kind, and the same training."
+        "curves assume more patients of the same kind, and the same training. Where the fractions took equal steps, "
+        "more labels with longer training may gain more."
     )
     title, finding = "Labels needed, and what more would buy", curve_answers(results, values)
     return Table(Section.LABEL_EFFICIENCY, title, caption, show(values, ["method"], cells), finding=finding)
