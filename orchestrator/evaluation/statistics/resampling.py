@@ -93,16 +93,12 @@ def _counted(cases: Cases, arm: Arm, rows: np.ndarray, weights: np.ndarray) -> V
 def _headline(cases: Cases, arm: Arm, ranking: Ranking) -> Measure:
     ranked = [] if ranking == "none" else ranked_classes(len(cases.classes), cases.positive, ranking == "every class")
     areas_of: dict[int, list[Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]] = {}  # by a repeat's first row
-    repeat_of_fold, folds = np.array([repeat for repeat, _ in cases.folds]), list(cases.folds.values())
     for (repeat, _), rows in cases.pooled.folds.items():
-        own = np.flatnonzero(repeat_of_fold == repeat)
-        places = [np.searchsorted(rows, folds[fold]) for fold in own]
-        classes = [(cases.labels[rows] == c, arm.log_odds[rows, c]) for c in ranked]
         areas_of[rows[0]] = [
-            AlignedFolds(*each, cases.units[rows], places, cases.fold_shares[own]).areas
-            if len(own) > 1
-            else partial(areas, *each)
-            for each in classes
+            aligned.areas
+            if (aligned := AlignedFolds.of(cases, arm, repeat, c))
+            else partial(areas, cases.labels[rows] == c, arm.log_odds[rows, c])
+            for c in ranked
         ]
 
     def measure(rows: np.ndarray, weights: np.ndarray) -> Values:
@@ -193,6 +189,7 @@ class Bootstrap:
             reach = self.quantile * error
             around = value - reach, value + reach
             low, high = score_limits(self.cases, name, value, error, self.freedom) if share else around
+            value = min(max(value, low), high)  # rounding can leave a score a hair beyond 0 or 1
             estimates[name] = Estimate(own_folds, value, low, high, draws, repeats)
         return estimates
 

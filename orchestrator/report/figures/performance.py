@@ -72,7 +72,7 @@ def class_figure_name(cases: Cases, kind: str, c: int) -> str:
 
 
 def _results_caption(results: Results) -> str:
-    folds = "Curves are means over the test folds, weighted by their patients. " if len(results.cases.folds) > 1 else ""
+    folds = "Curves combine the test folds, as the scores do. " if len(results.cases.folds) > 1 else ""
     rest = "Each class is set against the rest. " if results.cases.positive is None else ""
     return f"{folds}{rest}Brackets give the AUROC or AUPRC; grey lines show chance.{at_fraction(results)}"
 

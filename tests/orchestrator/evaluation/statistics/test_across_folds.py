@@ -30,6 +30,26 @@ def test_auprc_from_ten_small_folds_is_that_of_a_large_sample(positives, shift):
     assert found == pytest.approx(average_precision_score(*drawn(300)), abs=0.015 if positives > 25 else 0.03)
 
 
+@pytest.mark.parametrize(
+    ("patients", "scored"),
+    [
+        (400, lambda truth, noise: 1.0 * (truth & (noise > 0))),
+        (400, lambda truth, noise: 1.0 * (noise + 2 * truth > 2)),
+        (30, lambda truth, noise: noise),
+    ],
+    ids=["half are found and the rest tie", "hard answers", "a guess with two negatives a fold"],
+)
+def test_neither_ties_nor_folds_of_three_raise_auprc(patients, scored):
+    generator = np.random.default_rng(0)
+
+    def drawn(count):
+        truth = np.arange(count) < count / 3
+        return truth, scored(truth, generator.normal(size=count))
+
+    found = np.mean([areas(*drawn(patients), np.arange(patients) % 10)[1] for _ in range(100)])
+    assert found == pytest.approx(average_precision_score(*drawn(30_000)), abs=0.03 if patients == 400 else 0.07)
+
+
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(st.tuples(st.integers(1, 9), st.integers(1, 30)), min_size=2, max_size=5), st.integers(0, 2))
 def test_areas_ignore_each_folds_scale_and_keep_their_ends(sizes, decimals):
