@@ -1,7 +1,7 @@
 """Rising learning curves: the score at label fraction f is `level + slope * (1 - f**-exponent) / exponent`.
 
 That is an inverse power law, written so that `level` is the score with all labels and `slope` its rise there for a
-unit of log f. A slope is never negative, and no curve rises past a score of 1.
+unit of log f. A slope is never negative, and no curve reaches past a score of 1 before `HORIZON`.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ import numpy as np
 
 # A few fractions cannot tell these apart, so each stays possible as far as the scores allow.
 EXPONENTS = np.geomspace(0.2, 1.5, 9)
+# A score that is still climbing steadily flattens later than a power law that never passes 1 would have to.
+HORIZON = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +45,12 @@ def fit_power_laws(fractions: np.ndarray, scores: np.ndarray, noise: float, lots
     slope = ((rise - centre) * weights) @ scores / ((rise - centre) ** 2 @ weights)[:, None]
     slope = np.maximum(slope, 0)
     level = mean - slope * centre
-    # Where the curve would end above 1, the best one that ends at 1.
-    left = fractions**-exponents / exponents
+    # Where the curve would be above 1 at the horizon, the best one that is at 1 there.
+    farthest = _rise(np.array(HORIZON), exponents)
+    left = farthest - rise
     capped = np.maximum((left * weights) @ (1 - scores) / (left**2 @ weights)[:, None], 0)
-    too_high = level + slope / exponents > 1
-    slope, level = np.where(too_high, capped, slope), np.where(too_high, 1 - capped / exponents, level)
+    too_high = level + slope * farthest > 1
+    slope, level = np.where(too_high, capped, slope), np.where(too_high, 1 - capped * farthest, level)
 
     misfit = fractions @ (scores - level[:, None] - slope[:, None] * rise[..., None]) ** 2
     odds = np.exp((misfit.min(axis=0) - misfit) / (2 * max(noise, 1e-6) ** 2)).cumsum(axis=0)

@@ -85,7 +85,7 @@ def _analysis(results: Results) -> list[str]:
         " One rising inverse power law was fitted to each method's scores at the shares of labels, with a 95% band "
         "from resampling the test patients and from the spread between fits."
     )
-    return [statistics_text(results) + curves * (len(results.fractions) > 1), clinical.strip()]
+    return [statistics_text(results) + curves * (len(results.arms) > len(results.methods)), clinical.strip()]
 
 
 def _software(versions: Mapping[str, str]) -> str:

@@ -24,6 +24,9 @@ def curve_answers(results: Results, answers: pd.DataFrame) -> str:
     unsure = [row for row in rows if _gain_is_unknown(results, row)]
     sentences = [_match(results, row) for row in rows if not (_match_is_unknown(row) or np.isnan(row["margin"]))]
     sentences += [_unknown_matches(results, unmatched)] if unmatched else []
+    if (largest := results.fractions[-1]) < 1:
+        too_far = f"No model had over {percent(largest)} of the labels, so these data cannot say what twice all of them"
+        return " ".join([*sentences, f"{too_far} would buy; a study that includes the fraction 1 could."])
     sentences += [_gain(results, row) for row in rows if not _gain_is_unknown(results, row)]
     return " ".join(sentences + ([_unknown_gains(unsure)] if unsure else []))
 
@@ -49,8 +52,8 @@ def _match(results: Results, row: Answer) -> str:
             f"{name} needed at most {percent(fraction)} of the labels{patients} to {goal} (95% confidence); "
             "a study with smaller fractions could say how few."
         )
-    share = share_text(results, fraction)
-    return f"{name} needed {share} of the labels{patients} to {goal} (95% CI {match_span(results, row)})."
+    share, needed = share_text(results, fraction), "needed" if fraction <= results.fractions[-1] else "would need"
+    return f"{name} {needed} {share} of the labels{patients} to {goal} (95% CI {match_span(results, row)})."
 
 
 def _unknown_matches(results: Results, rows: list[Answer]) -> str:

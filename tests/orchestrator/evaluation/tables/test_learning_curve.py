@@ -13,14 +13,14 @@ from tests.orchestrator.evaluation.synthetic import cases_and_arm, probabilities
 FRACTIONS = (0.25, 0.5, 1.0)
 
 
-def analysed(skills, **design):
+def analysed(skills, fractions=FRACTIONS, **design):
     generator = np.random.default_rng(0)
     cases, _ = cases_and_arm(generator, **design)
     noise = shared_noise(generator, cases.rows, 2)
     arms = [
         Arm(name, fraction, probabilities(generator, cases.rows, skill=skill, noise=noise))
         for name, each in skills.items()
-        for fraction, skill in zip(FRACTIONS, each, strict=True)
+        for fraction, skill in zip(fractions, each, strict=True)
     ]
     results = Results(cases, arms, arms[0].method, pd.DataFrame(), ReportSettings(resamples=200))
     tables = learning_curve_tables(Scored.of(results))
@@ -51,6 +51,11 @@ def test_falling_scores_of_few_patients_give_no_certainty_and_name_a_better_stud
     assert row["gain"] == 0 and row["next_gain_width"] < row["gain_ci_high"]
     assert "cannot say whether twice as many labels" in text and "cannot say how many labels “alike”" in text
     assert "at label fractions 0.2, 0.25, 0.5, 1, with 3 repeats" in text
+
+
+def test_a_study_of_small_fractions_says_nothing_of_twice_all_the_labels():
+    _, text = analysed({"base": (0.4, 0.75, 1)}, fractions=(0.01, 0.05, 0.1), patients=200)
+    assert "No model had over 10% of the labels" in text and "Twice as many" not in text
 
 
 def test_perfect_scores_keep_a_band():
