@@ -20,10 +20,13 @@ PRIVATE = (
     r"\w*(name|date|path|file|uid|code)s?|(pat|patient|subject|case|study|scan|record|family)?ids?|mrn|nhs|ssn|no|nr|num"
     r"|number|index|key|accession|record|subject|participant|dob|birth\w*|born|zip|address|street|town|city|phone|e?mail"
     r"|folder|dir|url|notes?|comments?|remarks?|initials|doctor|dr|physician|surgeon|clinician|radiologist|endoscopist"
-    r"|reader|rater|annotator|operator|referrer|unnamed"
+    r"|reader|rater|annotator|operator|referrer|unnamed|\w+(ologist|grapher)|consultant|nurse|technician|author|user|by"
 )
 TECHNICAL = r"label|fold|split|region|unit|seed|epoch|unused|mask|p|pred\w*|prob\w*|logits?|calibrated"
-PATH_OR_DATE = r"[\\@]|^[/~]|/.*/|\w{3}/\w{3}|\.[a-z]\w{1,3}$|\d+[-/.]\d+[-/.]\d+|\d{5}"
+PATH_OR_DATE = (
+    r"[\\@]|^[/~]|/.*/|\w{3}/\w{3}|\.[a-z]\w{1,3}$|\d+[-/.]\d+[-/.]\d+|\d{5}|\d-[a-z]{3}-\d"
+    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?:[ .,/-]+\d\d?)?[ .,/-]+(?:19|20)\d\d\b"
+)
 
 
 def characteristic_tables(scored: Scored) -> Tables:
@@ -84,9 +87,9 @@ def _counts(names: pd.Series, parts: list[tuple[str, pd.DataFrame]]) -> Iterator
 
 
 def _quartiles(numbers: pd.Series, parts: list[tuple[str, pd.DataFrame]]) -> Iterator[dict[str, Any]]:
-    """Rounded to about a tenth of the spread, as a median is one patient's own number."""
+    """Rounded to at most a tenth of the spread, as a median is one patient's own number."""
     spread = np.ptp(numbers.quantile([0.25, 0.75])) or numbers.std()
-    decimals = -int(np.floor(np.log10(spread / 3)))
+    decimals = -int(np.floor(np.log10(spread / 10)))
     for name, own in parts:
         each = numbers[own.index].groupby(own["patient"]).mean().dropna()
         middle = each.quantile([0.5, 0.25, 0.75]).round(decimals) if len(each) >= SMALLEST_GROUP else [np.nan] * 3

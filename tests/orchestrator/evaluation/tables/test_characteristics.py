@@ -45,6 +45,9 @@ def test_patients_are_counted_once_by_class():
         ["scans/smith"] * 60,
         ["template.nii.gz"] * 60,
         ["2021-03-04"] * 60,
+        ["4 March 2021"] * 60,
+        ["Mar 4, 2021"] * 60,
+        ["04-Mar-21"] * 60,
         ["a@b.org"] * 60,
     ],
     ids=lambda values: str(values[-1]),
@@ -53,11 +56,22 @@ def test_ids_paths_and_dates_are_not_shown_even_on_request(values):
     assert set(described({"x": values}, characteristics=["X"])["column"]) == {""}
 
 
-@pytest.mark.parametrize("header", ["Surgeon", "PatientName", "family_id", "postcode", "birth year", "p_ill", "fold"])
+@pytest.mark.parametrize(
+    "header",
+    ["Surgeon", "sonographer", "Reported by", "PatientName", "family_id", "postcode", "birth year", "p_ill", "fold"],
+)
 def test_a_header_that_suggests_a_person_is_shown_only_on_request(header):
     columns = {header: np.where(NUMBER % 2, "Kim", "Lee"), "site": ["north"] * 60}
     assert set(described(columns)["column"]) == {"", "site"}
     assert set(described(columns, characteristics=[header])["column"]) == {"", header}
+
+
+def test_a_wide_range_of_ages_is_still_given_to_the_year():
+    ages = 19 + 2 * (NUMBER % 35)
+    whole = described({"age": ages}).query("column == 'age'").iloc[0]
+    assert whole[["median", "quartile_1", "quartile_3"]].tolist() == pytest.approx(
+        np.percentile(ages, [50, 25, 75]), abs=0.5
+    )
 
 
 def test_no_rare_value_and_no_small_classs_median_is_shown():
