@@ -6,7 +6,11 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/nestfold demo
 
+# Two test processes share the cores, and the tests start a hundred Pythons, which should find compiled code.
+test test-quick: export OPENBLAS_NUM_THREADS = 1
+
 test: .venv/installed
+	$(BIN)/python -m compileall -q nestfold orchestrator trainables data_prep
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # The unit tests, which start no Ray and train no whole study.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from data_prep.audit.links import Link, find_links, without_chains
 from data_prep.cohort.prepared import Cohort
@@ -72,7 +73,8 @@ def _links(cohort: Cohort, rows: list[int], owners: np.ndarray) -> list[Link]:
     with suppress(OSError, ValueError, LookupError, TypeError):
         return [Link(*link) for link in json.loads(file.read_bytes())[key]]
     thumbnails = np.asarray(cohort.thumbnails)
-    links = find_links([thumbnails[row] for row in rows], owners)
+    with threadpool_limits(1):  # the products are tiny, and more threads only wait for each other
+        links = find_links([thumbnails[row] for row in rows], owners)
     with suppress(OSError), whole_file(file) as scratch:
         scratch.write_text(json.dumps({key: links}), encoding="utf-8")
     return links

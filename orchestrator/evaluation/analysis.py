@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from threadpoolctl import threadpool_limits
+
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.evaluation.scored import Scored, Tables
@@ -17,6 +19,7 @@ class Analysis:
 
 
 def analyse(results: Results, run: SavedRun | None = None) -> Analysis:
-    scored = Scored.of(results, run)
-    tables = all_tables(scored)
+    with threadpool_limits(1):  # on a shared machine, threads that wait for each other cost far more than they save
+        scored = Scored.of(results, run)
+        tables = all_tables(scored)
     return Analysis(scored, tables, None if results.unfinished else verdict_of(scored, tables["comparisons"]))

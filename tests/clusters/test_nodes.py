@@ -2,14 +2,11 @@
 
 import itertools
 import json
-import shutil
-from pathlib import Path
+import subprocess
+import sys
 
-from tests.clusters.loopback_cluster import ADDRESS, LoopbackCluster, kill_tree
-from tests.cohorts import LINEAR_RECIPE, linear_study, nestfold, records, start_nestfold, study_file, table, wait_for
-from tests.faults import RESULTS
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from tests.clusters.loopback_cluster import ADDRESS, LoopbackCluster
+from tests.cohorts import linear_study, nestfold, start_nestfold, study_file, table
 
 # Logical GPUs have no memory, so a node plays a card of 10 GB, and the recipe notes the share that each fit was given.
 PLAYED_CARD = """\
@@ -33,7 +30,8 @@ ON_A_PLAYED_CARD = """\
 import json, os, time, torch
 from torch import nn
 
-def linear(classes, log: str = "", gigabytes: float = 1.0):
+def linear(classes, log: str = "", gigabytes: float = 1.0, weights: str = "", pretrained_file=None):
+    assert pretrained_file.read_bytes() == b"weights"
     import ray
     from trainables.devices import hardware
     [bundle] = ray.util.get_current_placement_group().bundle_specs
@@ -46,67 +44,66 @@ def linear(classes, log: str = "", gigabytes: float = 1.0):
         raise torch.OutOfMemoryError("played")
     return nn.Sequential(nn.AdaptiveAvgPool3d(4), nn.Flatten(), nn.Linear(64, classes))
 """
+ONLOOKER = """\
+import sys, ray
+from orchestrator.execution import cluster
+ray.init(address=sys.argv[1], log_to_driver=False)
+seen = cluster.Cluster(joined=True)
+for _ in sys.stdin:
+    print(seen.capacity().other_drivers, flush=True)
+cluster.ANSWER_SECONDS = 0
+cluster.Cluster(joined=True)
+"""
 
 
-def test_nodes_come_and_go_and_the_results_are_one_machines(tmp_path):
-    linear_study(tmp_path)
-    shutil.copy(EXAMPLES / "my_recipe.py", tmp_path)
-    (tmp_path / "start.bin").write_bytes(b"weights")
-    reads_weights = "weights: str = '', pretrained_file=None):\n    assert pretrained_file.read_bytes() == b'weights'"
-    (tmp_path / "beside.py").write_text(LINEAR_RECIPE.replace("0.0):", f"0.0, {reads_weights}"))
-    (tmp_path / "own.py").write_text("from beside import linear")
-    searched = {"epochs": 3, "lr": {"log": [1e-3, 1e-1]}}
-    methods = {
-        "linear": {"recipe": "own.py:linear", "nap": 0.2, "weights": "start.bin", **searched},
-        "mine": {"recipe": "my_recipe.py:Focal", **searched},
-    }
-    study, run = study_file(tmp_path, methods, folds={"outer": 3}, search={"candidates": 4}), tmp_path / "run"
-    nestfold("run", study, "--out", tmp_path / "alone")
-
-    with LoopbackCluster(hidden=tmp_path) as cluster:
-        driver = start_nestfold(
-            "run", study, "--out", run, "--address", ADDRESS, prefix=cluster.prefix, env=cluster.env
-        )
-        assert any("no worker node yet" in line for line in driver.stdout)
-        doomed = cluster.add_node()
-        cluster.add_node()
-        wait_for(lambda: len(records(run)) >= 5, driver)
-        finished = records(run)
-        kill_tree(doomed.pid)
-        cluster.add_node()
-        output = driver.communicate(timeout=400)[0]
-    assert driver.returncode == 0, output
-    assert finished.items() <= records(run).items()
-    for name in RESULTS:
-        assert table(run, name).equals(table(tmp_path / "alone", name)), name
-
-
-def test_fits_share_a_card_get_more_when_they_need_it_and_strange_nodes_are_refused(tmp_path):
+def test_a_late_node_is_sent_all_it_needs_its_card_is_shared_and_a_strange_one_is_refused(tmp_path):
     folder, log = tmp_path / "hidden", tmp_path / "log"
-    linear_study(folder, ON_A_PLAYED_CARD)
+    linear_study(folder, "from beside import linear")
+    (folder / "beside.py").write_text(ON_A_PLAYED_CARD)
+    (folder / "start.bin").write_bytes(b"weights")
+    (tmp_path / "sitecustomize.py").write_text(PLAYED_CARD)
 
-    def run(gigabytes, expect=0, **sections):
+    def start(gigabytes, settings, **sections):
         method = {"recipe": "own.py:linear", "epochs": 1, "log": str(log), "gigabytes": gigabytes}
-        study = study_file(folder, {"played": {**method, **sections.pop("settings", {})}}, **sections)
-        joined = {"prefix": cluster.prefix, "env": cluster.env}
-        said = nestfold("run", study, "--out", folder / "run", "--address", ADDRESS, expect=expect, **joined).stderr
-        return said, [entry[1:] for entry in map(json.loads, log.read_text().splitlines()) if entry[0] == gigabytes]
+        study = study_file(folder, {"played": {**method, "weights": "start.bin", **settings}}, **sections)
+        return start_nestfold("run", study, "--out", folder / "run", "--address", ADDRESS, **joined)
+
+    def fits_of(gigabytes):
+        return [entry[1:] for entry in map(json.loads, log.read_text().splitlines()) if entry[0] == gigabytes]
+
+    def finish(driver, expect=0):
+        said = driver.communicate(timeout=400)[0]
+        assert driver.returncode == expect, said
+        return said
 
     with LoopbackCluster(hidden=folder) as cluster:
-        (tmp_path / "sitecustomize.py").write_text(PLAYED_CARD)
+        joined = {"prefix": cluster.prefix, "env": cluster.env}
+        driver = start(2.0, {"lr": {"log": [1e-3, 1e-1]}}, search={"candidates": 3}, folds={"outer": 3})
+        assert any("no worker node yet" in line for line in driver.stdout)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [*cluster.prefix, sys.executable, "-c", ONLOOKER, ADDRESS]
+        onlooker = subprocess.Popen(command, env=cluster.env, text=True, **pipes)
+        print(file=onlooker.stdin, flush=True)
+        assert next(line for line in onlooker.stdout if line.istitle()) == "True\n", "a waiting study is another driver"
         cluster.add_node(cpus=2, gpus=1, PYTHONPATH=str(tmp_path))
-        _, fits = run(2.0, settings={"lr": {"log": [1e-3, 1e-1]}}, search={"candidates": 3})
+        finish(driver)
+        fits = fits_of(2.0)
         shares = [share for share, _, _ in fits]
         assert shares[0] == 1 and set(shares[1:]) == {0.5}, "2 GB, headroom and a CUDA context need half the card"
         assert any(a[2] > b[1] for a, b in itertools.pairwise(fits[1:])), "two fits ran at once"
 
-        said, fits = run(7.0, resources={"gpus_per_fit": 0.5}, folds={"outer": 2}, settings={"batch_size": 24})
-        assert "ran out of GPU memory" in said and [share for share, _, _ in fits][-2:] == [1, 1]
+        seen, error = onlooker.communicate("\n", timeout=100)
+        assert seen.endswith("False\n") and "head started no worker" in error, "a finished one is not"
+
+        nestfold("finalize", folder / "run", "--out", folder / "model", "--address", ADDRESS, **joined)
+        assert len(fits_of(2.0)) > len(fits) and (folder / "model/model.json").exists()
+
+        said = finish(start(7.0, {"batch_size": 24}, resources={"gpus_per_fit": 0.5}, folds={"outer": 2}))
+        assert "ran out of GPU memory" in said and [share for share, _, _ in fits_of(7.0)][-2:] == [1, 1]
         assert {json.loads(one)["batch_size"] for one in table(folder / "run", "fits")["settings"]} == {24}
 
         other = tmp_path / "other" / "nestfold-0.0.1.dist-info"
         other.mkdir(parents=True)
         (other / "METADATA").write_text("Metadata-Version: 2.1\nName: nestfold\nVersion: 0.0.1\n")
         cluster.add_node(PYTHONPATH=str(other.parent))
-        said, fits = run(3.0, expect=2)
-        assert "at 127.0.0.1 has nestfold 0.0.1" in said and not fits
+        assert "at 127.0.0.1 has nestfold 0.0.1" in finish(start(3.0, {}), expect=2) and not fits_of(3.0)

@@ -20,15 +20,16 @@ def demo(tmp_path_factory):
     return folder / "endoscopy/run", nestfold("demo", "endoscopy", "--out", folder).stdout
 
 
-def fold_mean_aurocs(run):
+def fold_mean_aurocs(run, weight=lambda fold: 1):
     folds = pd.read_csv(run / "predictions.csv").groupby(["method", "outer"])
     aurocs = folds.apply(lambda fold: roc_auc_score(fold["label"], fold.filter(regex="^p_"), multi_class="ovr"))
-    return aurocs.groupby("method").mean()
+    weights = folds.apply(weight)
+    return (aurocs * weights).groupby("method").sum() / weights.groupby("method").sum()
 
 
 def test_the_demo_prints_its_scores_and_calls_them_synthetic(demo):
     run, said = demo
-    for method, auroc in fold_mean_aurocs(run).items():
+    for method, auroc in fold_mean_aurocs(run, weight=lambda fold: fold["patient"].nunique()).items():
         assert any(line.split()[:3] == [method, "100%", f"{auroc:.3f}"] for line in said.splitlines()), said
     assert f"Report: {run / 'report.html'}" in said
     assert "Synthetic phantoms" in (run / "report.html").read_text()
