@@ -36,7 +36,7 @@ FITS = [
 def test_each_method_learns_three_classes(method):
     request, pixels = volume_fit(method | {"epochs": 6, "batch_size": 15, "width": 8}, 90, classes=3, held_out=30)
     probabilities = run_fit(request, pixels).probabilities
-    assert probabilities.dtype == np.float32
+    assert probabilities.dtype == np.float64
     assert roc_auc_score(np.arange(30) % 3, probabilities, multi_class="ovr") > 0.85
 
 
