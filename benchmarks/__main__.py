@@ -20,7 +20,7 @@ def prepared_pixels(data: Path, scratch: Path) -> list[str]:
     images = {"manifest": data / "edd2020/manifest.csv"}
     options = []
     for cohort, size in ((vessels, 28), (vessels, 32), (vessels, 64), (images, 256), (images, 512)):
-        settings = DataSettings(**cohort, size=size, one_row_per_patient=True, cache=scratch / "cache")
+        settings = DataSettings(**cohort, size=size, stretch=True, one_row_per_patient=True, cache=scratch / "cache")
         options.append(f"--data={prepare(read_manifest(settings), settings, scratch / str(size)).pixels_file}")
     return options
 

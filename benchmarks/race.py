@@ -56,6 +56,8 @@ def vessel_study(
     folder.mkdir(parents=True, exist_ok=True)
     manifest.to_csv(folder / "manifest.csv", index=False)
     data = {"manifest": "manifest.csv", "one_row_per_patient": True, "positive": POSITIVE, "size": EDGE}
+    # As the baselines scale their volumes, and deal their folds with no regard to near copies.
+    data |= {"stretch": True, "intensity": "minmax", "near_copies": "ignore"}
     network = {"recipe": "contrastive", "loss": "supcon+ce", "depth": 10, "width": options.width}
     method = {**network, "epochs": options.epochs, **settings}
     write_study({"data": data, "methods": {"supcon_ce": method}, **sections}, folder / "study.yaml")

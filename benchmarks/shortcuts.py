@@ -29,6 +29,7 @@ def seed_aurocs(shortcut: str, taken: bool, folder: Path, options: argparse.Name
         settings, sections["search"] = RANGES, {"candidates": options.candidates, "halving": taken}
     else:
         settings, sections["precision"] = UNSEARCHED, "bfloat16" if taken else "float32"
+        sections["search"] = {"validate_fixed": False}  # only raw outer scores are compared
     nestfold_run(vessel_study(folder, vessel_manifest(options), options, settings, **sections), options.cores)
     aurocs = fold_aurocs(folder / "run")
     aurocs.rename("auroc").to_csv(folder / f"{'with' if taken else 'without'}.csv")
