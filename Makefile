@@ -1,21 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-hosts check-gpu lint benchmark
+.PHONY: demo test test-quick test-long test-hosts check-gpu lint benchmark
 
 demo: .venv/installed
 	$(BIN)/nestfold demo
 
 # Two test processes share the cores, and the tests start a hundred Pythons, which should find compiled code.
-test test-quick: export OPENBLAS_NUM_THREADS = 1
+test test-quick test-long: export OPENBLAS_NUM_THREADS = 1
 
 test: .venv/installed
 	$(BIN)/python -m compileall -q nestfold orchestrator trainables data_prep
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not long"
 
 # The unit tests, which start no Ray and train no whole study.
 test-quick: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow" tests/data_prep tests/trainables tests/orchestrator
+
+test-long: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile -m long
 
 test-hosts: .venv/installed
 	$(BIN)/pytest -q tests/hosts

@@ -1,5 +1,7 @@
 """Studies on Ray's real autoscaler."""
 
+import pytest
+
 from tests.clusters.autoscaling import AutoscaledCluster, run_from_no_workers_and_back
 from tests.cohorts import LINEAR_RECIPE, linear_study, nestfold, study_file
 
@@ -24,6 +26,7 @@ def test_a_study_grows_the_cluster_survives_a_lost_node_and_lets_the_rest_go(tmp
     assert " nodes, " in shown[0] and " slots busy on " in shown[0] and "\n  linear: " in shown[0]
 
 
+@pytest.mark.long
 def test_a_node_that_never_comes_is_an_error_with_the_providers_reason(tmp_path):
     linear_study(tmp_path)
     study = study_file(tmp_path, {"linear": {"recipe": "own.py:linear"}}, resources={"wait_minutes": 0.12})

@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.clusters.loopback_cluster import ADDRESS, LoopbackCluster
 from tests.cohorts import linear_study, nestfold, start_nestfold, study_file, table
 
@@ -56,6 +58,7 @@ cluster.Cluster(joined=True)
 """
 
 
+@pytest.mark.long
 def test_a_late_node_is_sent_all_it_needs_its_card_is_shared_and_a_strange_one_is_refused(tmp_path):
     folder, log = tmp_path / "hidden", tmp_path / "log"
     linear_study(folder, "from beside import linear")

@@ -113,6 +113,7 @@ def test_a_gpu_that_is_not_there_is_an_error_at_once(tmp_path):
     assert "0.5 GPUs, which no node has" in said and "Traceback" not in said
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_the_next_run_mends_it(tmp_path):
     isolated_network()[0].kill()
     study, disk = linear_study(tmp_path), tmp_path / "disk"

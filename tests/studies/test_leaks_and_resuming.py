@@ -72,7 +72,7 @@ def test_two_workers_and_their_deaths_give_the_results_of_one_and_repeat_no_fit(
 
 
 def test_near_identical_pairs_with_random_labels_score_chance(tmp_path):
-    """As a control, some other pairs are passed off as two patients."""
+    """As a control, some other pairs are passed off as two patients, and the audit is told to leave them apart."""
     generator, rows = np.random.default_rng(0), []
     for pair, grouping in enumerate(["by patient"] * 80 + ["leaky"] * 50):
         voxels, label = generator.normal(size=(8, 8, 8)), generator.choice(["ill", "well"])
@@ -82,7 +82,8 @@ def test_near_identical_pairs_with_random_labels_score_chance(tmp_path):
             rows.append({"path": f"{pair}{side}.nii", "label": label, "patient": patient})
     pd.DataFrame(rows).to_csv(tmp_path / "manifest.csv", index=False)
     memoriser = {"ce": {**TINY_RESNET, "loss": "ce", "width": 8, "epochs": 12, "lr": 3e-3}}
-    nestfold("run", study_file(tmp_path, memoriser, folds={"outer": 4}), "--out", tmp_path / "run")
+    data = {"manifest": "manifest.csv", "positive": "ill", "size": 8, "near_copies": "ignore"}
+    nestfold("run", study_file(tmp_path, memoriser, data=data, folds={"outer": 4}), "--out", tmp_path / "run")
     predictions = pd.read_csv(tmp_path / "run/predictions.csv")
     auroc = {
         grouping: metrics.roc_auc_score(its["label"] == "ill", its["p_ill"])

@@ -56,6 +56,7 @@ def run(command, folder, env):
     return done.stdout
 
 
+@pytest.mark.long
 def test_the_first_study(installed, folder):
     (folder / "study.yaml").write_text(blocks("docs/first-study.md", "yaml")[0])
     said = run(["sh", "-ec", "".join(blocks("docs/first-study.md", "sh"))], folder, installed)
@@ -65,6 +66,7 @@ def test_the_first_study(installed, folder):
     assert len((folder / "predicted/predictions.csv").read_text().splitlines()) == 1 + 16
 
 
+@pytest.mark.long
 def test_the_python_page(installed, folder):
     (folder / "script.py").write_text("".join(blocks("docs/python.md", "python")))
     assert "AUROC" in run(["python", "script.py"], folder, installed)

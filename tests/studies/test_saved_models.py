@@ -50,6 +50,7 @@ def test_an_outer_folds_model_reproduces_its_predictions_from_raw_heads(heads, t
         assert (tmp_path / name / "report.html").exists() == (name == "fold")
 
 
+@pytest.mark.long
 def test_a_final_model_from_python_beside_the_users_own_ray(tmp_path, monkeypatch):
     linear_study(tmp_path)
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")  # the user's own, which must be left alone

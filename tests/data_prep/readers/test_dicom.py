@@ -41,6 +41,7 @@ def assert_in_place(volume):
     np.testing.assert_allclose(volume.voxels, tissue(places), atol=1.1)  # rounded to a slope of up to 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("enhanced", [False, True])
 @seeded(max_examples=20)
 @given(scan=scans, seed=st.integers(0, 99))

@@ -72,6 +72,7 @@ def test_a_ct_head_and_a_second_channel_on_another_grid_are_cut_at_the_same_plac
     assert "another contrast" in (cohort.folder / "qc.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_head_that_fits_on_one_side_only_fails_on_both_and_contrast_is_named(tmp_path):
     ruined = TEMPLATE.voxels.copy()
     ruined[34:, 38:, :45] = ndimage.gaussian_filter(voxels(shape=(32, 40, 45)) / 1000, 1) * 4 - 1.5

@@ -68,6 +68,7 @@ def in_contrast(contrast, parts, seed):
     return with_faults_of(contrast, scan_in(contrast, parts, pose, 3), random), pose
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "contrast"), list(enumerate(CONTRASTS)))
 def test_a_head_of_another_contrast_finds_the_t1_template(registrar, seed, contrast):
     scan, pose = in_contrast(contrast, head.average_head(), seed)

@@ -29,6 +29,7 @@ def test_a_crop_of_the_right_size_is_only_rescaled(tmp_path):
     np.testing.assert_allclose(cohort.pixels[0, 0], np.interp(cube, (cube.min(), cube.max()), (-1, 1)), atol=1e-3)
 
 
+@pytest.mark.slow
 @quick
 @given(
     spacing=st.tuples(st.floats(0.7, 2), st.floats(0.7, 2), st.floats(0.7, 5)),

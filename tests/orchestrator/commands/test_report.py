@@ -27,6 +27,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished.html.parent, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_full_run_has_every_table_and_the_files_hold_the_same_numbers(finished):
     assert list(finished.tables) == list(PRESENTERS)
     written = pd.read_csv(finished.html.parent / "tables" / "summary.csv")
@@ -45,6 +46,7 @@ def test_what_is_sent_around_names_no_patient_or_path_and_asks_for_nothing(finis
     assert "Sample PAT0" in (folder / "gradcam.html").read_text()
 
 
+@pytest.mark.slow
 def test_images_enter_the_report_on_request_without_ids(run):
     page = report_run(run, images=True).html.read_text()
     assert "data:image/jpeg" in page
@@ -62,6 +64,7 @@ def test_an_unchanged_run_is_answered_from_the_saved_tables(finished, run, monke
         report_run(run)
 
 
+@pytest.mark.slow
 def test_a_lost_fold_leaves_no_mean_and_every_output_says_unfinished(finished, run):
     (run / "figures" / "mine.svg").write_text("mine")
     edit_table(run, "predictions", lambda rows: rows.query("not (method == 'better' and fraction == 1 and outer == 3)"))
@@ -93,6 +96,7 @@ def test_a_run_with_no_predictions_has_a_report(run, files):
     assert not (run / "gradcam.html").exists()
 
 
+@pytest.mark.slow
 def test_a_single_split_is_described_and_counted(run):
     def split(rows):
         part = rows["outer"].map({0: "test", 1: "validation"}).fillna("train")
@@ -110,6 +114,7 @@ def test_a_single_split_is_described_and_counted(run):
     assert report.tables["counts"].query("part == 'train'").groupby("fraction")["patients"].max().tolist() == [24, 36]
 
 
+@pytest.mark.slow
 def test_a_report_needs_no_pixels_or_records_and_imports_no_training_library(tmp_path):
     run = write_run(tmp_path, methods=("only",))
     shutil.rmtree(run / "prepared")

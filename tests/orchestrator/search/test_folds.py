@@ -12,6 +12,7 @@ from tests.orchestrator.plans import samples_of, study_of
 FRACTIONS = [0.6, 0.8, 1.0]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=15, deadline=None)
 @given(
     patients=st.integers(90, 140),
@@ -79,6 +80,7 @@ def test_own_folds_that_split_a_patient_are_refused_by_name():
         FoldPlan(samples, study_of(), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rare", "sections", "message"),
     [

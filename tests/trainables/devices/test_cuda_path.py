@@ -28,6 +28,7 @@ def test_the_command_lists_every_built_in_method():
     assert losses == set(catalogue.settings_type(RecipeReference("contrastive")).__annotations__["loss"].__args__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", gpu.METHODS)
 def test_a_method_trains_predicts_and_explains_as_on_the_cpu(card, method):
     job = gpu.job(method, "bfloat16", small=True, samples=8)
@@ -46,6 +47,7 @@ def test_a_fit_resumes_from_its_snapshots(card, method, precision):
     assert bool(card.calls["_amp_update_scale_"]) == (precision == "float16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fit",
     [

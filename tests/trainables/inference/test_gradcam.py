@@ -30,6 +30,7 @@ def trained(request):
     return network, fit.predict([network], pixels, fit.request.held_out), pixels[-24:], labels[-24:], corners[-24:]
 
 
+@pytest.mark.slow
 def test_maps_equal_captums(trained):
     network, result, pixels, *_ = trained
     samples, predicted = as_input(torch.tensor(pixels)), result.probabilities.argmax(axis=1).tolist()

@@ -12,6 +12,7 @@ from trainables.kernels.stem_pool import NormThenPool, max_pool_by_planes
 @settings(quick, max_examples=40)
 @given(st.tuples(*[st.integers(1, 9)] * 3), st.sampled_from([1, 5, 16]), st.booleans(), st.booleans())
 def test_pooling_first_equals_normalising_first(edges, channels, falling, reduced):
+    reduced = reduced and channels > 1  # a lone weight's gradient may cancel, and leave nothing to measure errors by
     ours, plain = NormThenPool(channels), nn.BatchNorm3d(channels).double()
     ours.weight.data.uniform_(0.5, 2)[0] *= -1 if falling else 1
     ours.bias.data.normal_()

@@ -30,6 +30,7 @@ def test_the_contract_check_finds_state_that_is_not_saved(tmp_path):
         check_recipe(str(write(tmp_path, SUBCLASS.format(**SOUND | {"forward": "x * self.gain"}), "Mine")), SHAPE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "shape", "chosen"),
     [

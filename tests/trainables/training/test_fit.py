@@ -32,6 +32,7 @@ FITS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS, ids=str)
 def test_each_method_learns_three_classes(method):
     request, pixels = volume_fit(method | {"epochs": 6, "batch_size": 15, "width": 8}, 90, classes=3, held_out=30)
@@ -40,6 +41,7 @@ def test_each_method_learns_three_classes(method):
     assert roc_auc_score(np.arange(30) % 3, probabilities, multi_class="ovr") > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fit", "pixels"), FITS)
 def test_a_fit_repeats_whatever_ran_before_and_leaves_random_streams_alone(fit, pixels):
     first = run_fit(fit, pixels)
@@ -51,6 +53,7 @@ def test_a_fit_repeats_whatever_ran_before_and_leaves_random_streams_alone(fit, 
     assert after == (torch.rand(1), np.random.rand(), random.random())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fit", "pixels"), FITS)
 def test_training_depends_on_neither_row_numbers_nor_other_rows(fit, pixels):
     expected = run_fit(fit, pixels)

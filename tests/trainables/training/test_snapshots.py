@@ -47,6 +47,7 @@ def steps_with(monkeypatch):
     return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chosen", [{"augment": True}, {"loss": "supcon"}])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_promoted_fit_continues(steps_with, chosen, precision):
@@ -75,6 +76,7 @@ def test_nothing_is_saved_that_nothing_can_reuse(fit):
     assert not store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saves", [1, 3, 4, 6, 9])
 def test_a_killed_fit_resumes_at_its_step(steps_with, saves):
     request, pixels = image_fit({"ensemble": 2, "schedule": "one-cycle"})
@@ -84,6 +86,7 @@ def test_a_killed_fit_resumes_at_its_step(steps_with, saves):
     assert steps_with(store, request, pixels) == (10 - saves, 10)
 
 
+@pytest.mark.slow
 def test_methods_share_a_first_stage_and_promotion_continues_it(steps_with):
     store = Store()
     assert steps_with(store, *image_fit({"patch_epochs": 2}, budget=0.5)) == (4, 4)
@@ -92,6 +95,7 @@ def test_methods_share_a_first_stage_and_promotion_continues_it(steps_with):
     assert len(store) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chosen", "changes"),
     [({"lr": 0.01}, {}), ({}, {"lineage": "other"}), ({}, {"seed": 1}), ({}, {"precision": "bfloat16"})],
@@ -102,6 +106,7 @@ def test_another_fits_state_is_never_taken(steps_with, chosen, changes):
     assert steps_with(store, *volume_fit(chosen, **changes)) == (4, 4)
 
 
+@pytest.mark.slow
 def test_new_weights_under_an_old_path_start_afresh(steps_with, tmp_path):
     store, file = Store(), tmp_path / "weights.safetensors"
     for _ in range(2):
@@ -115,6 +120,7 @@ def flip_a_bit(content):
     return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda c: b"", lambda c: c[:-5], flip_a_bit, lambda c: safetensors.torch.save({})])
 def test_a_damaged_snapshot_is_passed_over(steps_with, damage):
     store = Store()

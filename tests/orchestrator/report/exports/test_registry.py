@@ -32,6 +32,7 @@ def tables(report):
     return report.html.parent / "tables"
 
 
+@pytest.mark.slow
 def test_csv_cells_are_inert_and_numbers_are_untouched(report, tables):
     cells = [cell for file in tables.glob("*.csv") for row in csv.reader(file.read_text().splitlines()) for cell in row]
     assert "'=1+1" in cells
