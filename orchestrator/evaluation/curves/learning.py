@@ -19,6 +19,14 @@ WITH_TRAINING = (1 + LEAST_FOR_TRAINING) ** 0.5  # the least that training multi
 
 
 @dataclass(frozen=True, eq=False)
+class Goal:
+    """The baseline's score that a curve is to reach."""
+
+    score: np.ndarray  # just one
+    drawn: np.ndarray  # one for each bootstrap draw
+
+
+@dataclass(frozen=True, eq=False)
 class LearningCurve:
     fractions: np.ndarray
     fitted: PowerLaws  # one curve
@@ -35,16 +43,16 @@ class LearningCurve:
         """From all the labels to twice as many."""
         return _interval(_gain(self.fitted), _gain(self.drawn))
 
-    def fraction_to_match(self, baseline: "LearningCurve", margin: float) -> Interval:
-        """Where this curve comes within the margin of the baseline's at its largest fraction; 0 to infinity."""
-        largest = baseline.fractions[-1]
-        fitted = self.fitted.reaching(baseline.fitted.at(largest) - margin)
-        return _interval(fitted, self.drawn.reaching(baseline.drawn.at(largest) - margin))
+    @property
+    def at_largest(self) -> Goal:
+        return Goal(self.fitted.at(self.fractions[-1]), self.drawn.at(self.fractions[-1]))
 
-    def lead_with_twice(self, baseline: "LearningCurve") -> Interval:
-        largest = baseline.fractions[-1]
-        fitted = self.fitted.at(TWICE) - baseline.fitted.at(largest)
-        return _interval(fitted, self.drawn.at(TWICE) - baseline.drawn.at(largest))
+    def fraction_to_match(self, goal: Goal, margin: float) -> Interval:
+        """Where this curve comes within the margin of the goal; 0 to infinity."""
+        return _interval(self.fitted.reaching(goal.score - margin), self.drawn.reaching(goal.drawn - margin))
+
+    def lead_with_twice(self, goal: Goal) -> Interval:
+        return _interval(self.fitted.at(TWICE) - goal.score, self.drawn.at(TWICE) - goal.drawn)
 
     def gain_width_with(self, fractions: np.ndarray, times_the_repeats: float) -> float:
         """The width of the gain's interval in another study of these patients, if this curve is the true one."""
@@ -70,16 +78,10 @@ def learning_curves(scored: Scored, metric: str) -> dict[str, LearningCurve]:
 def fit_curve(fractions: np.ndarray, estimates: Sequence[Estimate], seed: int) -> LearningCurve:
     """Each draw refits the curve to its own scores, moved by one resampling of the patients and one of the fits."""
     scores, generator = np.array([[one.value] for one in estimates]), np.random.default_rng(seed)
-    draws = np.array([np.asarray(one.draws, float)[:MOST_DRAWS] for one in estimates])
-    patients = np.nan_to_num(draws - np.nanmean(draws, axis=1, keepdims=True))
+    patients = _luck_of_patients(estimates)
     count = patients.shape[1]
 
-    folds = np.array([one.folds for one in estimates])
-    folds = folds[:, np.isfinite(folds).all(axis=0)]
-    patient_noise = _unshared_spread(fractions, patients)
-    # The folds' disagreement holds their patients' noise too, which must not count twice.
-    between_folds = _unshared_spread(fractions, folds) / np.sqrt(max(folds.shape[1], 1))
-    noise = max(between_folds, patient_noise * WITH_TRAINING)
+    patient_noise, noise = _noise(fractions, estimates)
     fitted = fit_power_laws(fractions, scores, noise, 0.5)
     # Scores that stray farther from the curve than their noise explains are noisier than they seemed.
     misfit = (fractions @ (scores - fitted.at(fractions)) ** 2).item() / max(len(fractions) - 2, 1)
@@ -97,6 +99,29 @@ def fit_curve(fractions: np.ndarray, estimates: Sequence[Estimate], seed: int) -
     below, above = low - [one.ci_low for one in estimates], [one.ci_high for one in estimates] - high
     widening = max(float(below.mean()), 0.0), max(float(above.mean()), 0.0)
     return LearningCurve(fractions, fitted, drawn, patient_noise, float(training_noise), widening)
+
+
+def measured_goal(baseline: Estimate, other: Estimate, seed: int) -> Goal:
+    """Of a baseline with one fraction, and so no curve. It takes all the training noise in its lead over `other`."""
+    patient_noise, noise = _noise(np.ones(2), [baseline, other])
+    [patients] = _luck_of_patients([baseline])
+    training = np.sqrt(2 * (noise**2 - patient_noise**2)) * np.random.default_rng(seed).normal(size=len(patients))
+    return Goal(np.array([baseline.value]), np.minimum(baseline.value + WITH_TRAINING * patients + training, 1))
+
+
+def _luck_of_patients(estimates: Sequence[Estimate]) -> np.ndarray:
+    draws = np.array([np.asarray(one.draws, float)[:MOST_DRAWS] for one in estimates])
+    return np.nan_to_num(draws - np.nanmean(draws, axis=1, keepdims=True))
+
+
+def _noise(fractions: np.ndarray, estimates: Sequence[Estimate]) -> tuple[float, float]:
+    """The standard error that the scores do not share: from the patients alone, and with training."""
+    folds = np.array([one.folds for one in estimates])
+    folds = folds[:, np.isfinite(folds).all(axis=0)]
+    patient_noise = _unshared_spread(fractions, _luck_of_patients(estimates))
+    # The folds' disagreement holds their patients' noise too, which must not count twice.
+    between_folds = _unshared_spread(fractions, folds) / np.sqrt(max(folds.shape[1], 1))
+    return patient_noise, max(between_folds, patient_noise * WITH_TRAINING)
 
 
 def _unshared_spread(fractions: np.ndarray, scores: np.ndarray) -> float:

@@ -148,7 +148,7 @@ class Bootstrap:
             folds = fold_values(self.cases, arm, ranking)
             unfinished = {name: Estimate(values) for name, values in folds.items()}
             found = self._summarise(measures[i], drawn[i], folds, share=True) if i in drawn else unfinished
-            estimates.append(found | _class_means_widened(found, len(self.cases.classes)))
+            estimates.append(found | _class_means(found, len(self.cases.classes)))
         return estimates
 
     def statistic(self, measure: Measure, *, share: bool = False, most_draws: int | None = None) -> Estimates:
@@ -194,16 +194,34 @@ class Bootstrap:
         return estimates
 
 
-def _class_means_widened(estimates: Estimates, classes: int) -> Estimates:
-    """A mean over classes is no surer than any one of them allows. The draws miss that for a class seldom hit."""
-    widened = {}
-    for name, part in ("balanced_accuracy", "recall"), ("f1_macro", "f1"):
-        mean, parts = estimates[name], [estimates[f"{part}/{c}"] for c in range(classes)]
-        low, high = (
-            mean.value + np.array([[one.ci_low - one.value, one.ci_high - one.value] for one in parts]) / classes
-        ).T
-        widened[name] = replace(mean, ci_low=np.min([mean.ci_low, *low]), ci_high=np.max([mean.ci_high, *high]))
-    return widened
+def _class_means(estimates: Estimates, classes: int) -> Estimates:
+    """The draws miss how unsure a class that is seldom hit makes a mean over classes. Its own interval does not."""
+    recalls, f1s = ([estimates[f"{part}/{c}"] for c in range(classes)] for part in ("recall", "f1"))
+    balanced, f1 = estimates["balanced_accuracy"], estimates["f1_macro"]
+    # Squared and added, with the correlation that shared patients bring (MOVER: Zou and Donner, Stat Med 27:1693).
+    reach = _reach(recalls)
+    below, above = np.sqrt(np.maximum((reach @ _correlation(recalls) * reach).sum(1), 0))
+    low, high = np.clip([balanced.value - below, balanced.value + above], 0, 1)
+    balanced = replace(balanced, ci_low=low, ci_high=high)
+    # The classes' F1 scores share their mistakes, so the mean's own interval stands, if no class alone passes it.
+    below, above = _reach(f1s).max(1)
+    f1 = replace(f1, ci_low=np.minimum(f1.ci_low, f1.value - below), ci_high=np.maximum(f1.ci_high, f1.value + above))
+    return {"balanced_accuracy": balanced, "f1_macro": f1}
+
+
+def _reach(parts: list[Estimate]) -> np.ndarray:
+    """How far each part's interval can move the parts' mean: a row for down, and one for up."""
+    return np.transpose([[one.value - one.ci_low, one.ci_high - one.value] for one in parts]) / len(parts)
+
+
+def _correlation(parts: list[Estimate]) -> np.ndarray:
+    """Of their draws; 0 where one does not vary."""
+    luck = [None if one.draws is None else np.nan_to_num(one.draws.astype(float) - one.value) for one in parts]
+    varying = [i for i, draws in enumerate(luck) if draws is not None and draws.std() > NO_ERROR]
+    correlation = np.eye(len(parts))
+    if len(varying) > 1:
+        correlation[np.ix_(varying, varying)] = np.corrcoef(np.array([luck[i] for i in varying]))
+    return correlation
 
 
 def t_test(difference: float, error: float, freedom: float) -> dict[str, float]:

@@ -12,7 +12,7 @@ ALPHA = 0.05
 POWER = 0.8
 # Repeats train on the same patients again, so however many there are, they cannot average out which patients those
 # were. The variance for training is therefore never less than this share of that for the test patients.
-LEAST_FOR_TRAINING = 0.4
+LEAST_FOR_TRAINING = 0.6  # chosen by simulation, on other seeds than those of docs/statistics.md
 
 
 @dataclass(frozen=True)

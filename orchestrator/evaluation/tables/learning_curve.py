@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.evaluation.curves.learning import TWICE, LearningCurve, learning_curves
+from orchestrator.evaluation.curves.learning import TWICE, Goal, LearningCurve, learning_curves, measured_goal
 from orchestrator.evaluation.scored import Scored, Tables
-from orchestrator.evaluation.tables.label_efficiency import efficiency_metrics
+from orchestrator.evaluation.tables.label_efficiency import efficiency_metrics, reference_arm
+from orchestrator.hashing import seed_from
 
 SMALL_FRACTIONS = (0.2, 0.4)  # a curve is steepest there, so they pin it down best
 FEWEST_REPEATS = 3
@@ -22,23 +23,38 @@ def learning_curve_tables(scored: Scored) -> Tables:
             band = dict(zip(("fitted", "ci_low", "ci_high"), curve.band(fractions), strict=True))
             points.append(pd.DataFrame(name | {"fraction": fractions} | band))
             gain = dict(zip(("gain", "gain_ci_low", "gain_ci_high"), curve.gain(), strict=True))
-            match = _match(curve, curves.get(scored.results.baseline), scored.results.settings.margin)
+            # The baseline would match itself at its largest fraction, which says nothing.
+            margin = scored.results.settings.margin if method == scored.results.baseline else 0.0
+            match = _match(curve, _goal(scored, metric, curves, method), margin)
             answers.append(name | {"patients": _labelled_patients(scored)} | match | gain | _next_study(scored, curve))
     if not points:
         return {}
     return {"label_answers": pd.DataFrame(answers), "learning_curve": pd.concat(points, ignore_index=True)}
 
 
-def _match(curve: LearningCurve, baseline: LearningCurve | None, margin: float) -> dict[str, float]:
+def _goal(scored: Scored, metric: str, curves: dict[str, LearningCurve], method: str) -> Goal | None:
+    """The baseline at the study's largest fraction: on its curve, or as measured if it has no other fraction."""
+    results, reference = scored.results, reference_arm(scored.results)
+    if reference is None:
+        return None
+    if results.baseline in curves:
+        return curves[results.baseline].at_largest
+    measured, nearest = scored.scores[reference][metric], results.arm(method, curves[method].fractions[-1])
+    if measured.draws is None or sum(arm.method == results.baseline for arm in results.arms) > 1:
+        return None
+    assert nearest is not None
+    return measured_goal(measured, scored.scores[nearest][metric], seed_from(results.seed, results.baseline))
+
+
+def _match(curve: LearningCurve, goal: Goal | None, margin: float) -> dict[str, float]:
     """Fractions are cut off at the smallest that was trained, and are empty beyond twice the labels."""
     names = "margin", "fraction_to_match", "match_ci_low", "match_ci_high", "times_the_patients"
-    if baseline is None:
+    if goal is None:
         return dict.fromkeys(names, np.nan)
-    margin = margin if curve is baseline else 0.0  # it would match itself at its largest fraction, which says nothing
-    found = np.maximum(curve.fraction_to_match(baseline, margin), curve.fractions[0])
+    found = np.maximum(curve.fraction_to_match(goal, margin), curve.fractions[0])
     times = np.nan
     if found[1] <= TWICE < found[2]:  # how many more test patients would tell whether twice the labels suffice
-        lead, low, high = curve.lead_with_twice(baseline)
+        lead, low, high = curve.lead_with_twice(goal)
         times = ((lead - low if lead > 0 else high - lead) / max(abs(lead), 1e-6)) ** 2
     return dict(zip(names, (margin, *np.where(found <= TWICE, found, np.nan), times), strict=True))
 

@@ -16,7 +16,7 @@ def label_answers(results: Results, values: pd.DataFrame) -> Table:
         needed = f"{share_text(results, row['fraction_to_match'])}\n({match_span(results, row)})"
         gain = f"{number(row['gain'], '+')}\n({span(row['gain_ci_low'], row['gain_ci_high'])})"
         return {
-            f"Labels to match, by {name}": "unfinished" if np.isnan(row["margin"]) else needed,
+            f"Labels to match, by {name}": "no baseline score" if np.isnan(row["margin"]) else needed,
             f"Gain in {name} from twice the labels": gain,
         }
 

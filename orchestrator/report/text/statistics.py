@@ -11,10 +11,12 @@ def statistics_text(results: Results) -> str:
         "AUPRC is average precision; accuracy and F1 use the largest raw probability.",
         *_combining(cases),
         "95% intervals are Wilson intervals at the effective sample size given by "
-        f"{results.settings.resamples:,} bootstrap resamples of patients{within}{joined}. They are conditional on the "
-        "fitted models.",
+        f"{results.settings.resamples:,} bootstrap resamples of patients{within}{joined}; that of balanced accuracy "
+        "combines those of the classes (MOVER). They are conditional on the fitted models.",
     ]
-    return " ".join(sentences + ([_comparing(results)] if len(results.methods) > 1 else []))
+    others = [arm for arm in results.arms if arm.method != results.baseline]
+    paired = any(results.arm(results.baseline, arm.fraction) for arm in others)
+    return " ".join(sentences + ([_comparing(results)] if paired else []))
 
 
 def _combining(cases: Cases) -> list[str]:

@@ -5,11 +5,12 @@ import pandas as pd
 from scipy.special import ndtr, softmax
 
 from orchestrator.evaluation.cases import Cases
-from orchestrator.evaluation.curves.learning import fit_curve
+from orchestrator.evaluation.curves.learning import fit_curve, measured_goal
 from orchestrator.evaluation.statistics.resampling import Bootstrap
 
 FOLDS, ILL_SHARE = 5, 1 / 3
 PAPER, WIDE = (0.6, 0.8, 1.0), (0.2, 0.4, 0.6, 0.8, 1.0)
+STEEP = {"features": 1500, "gap": 2.6, "jitters": (0.05, 0.05)}
 
 
 def trained(generator, ill_mean, well_mean, jitter):
@@ -27,7 +28,7 @@ def true_auroc(patients, features, gap, jitter):
 
 
 def simulated_curves(generator, patients, fractions, repeats, features, gap, jitters):
-    """A curve for each jitter, on one cohort."""
+    """For each jitter, on one cohort: its curve, and its score at the largest fraction."""
     ill = np.arange(patients) < patients * ILL_SHARE
     points = generator.normal(size=(patients, features))
     points[ill, 0] += gap
@@ -47,7 +48,7 @@ def simulated_curves(generator, patients, fractions, repeats, features, gap, jit
     for its in margins[:, :, cases.rows["repeat"], cases.rows["sample"]]:
         arms = [cases.arm("", 1.0, softmax(np.stack([one, -one], axis=1), axis=1)) for one in its]
         estimates = [one["auroc"] for one in bootstrap.estimate(arms)]
-        curves.append(fit_curve(np.array(fractions), estimates, int(generator.integers(2**31))))
+        curves.append((fit_curve(np.array(fractions), estimates, int(generator.integers(2**31))), estimates[-1]))
     return curves
 
 
@@ -59,16 +60,19 @@ def coverage(studies, patients=400, fractions=PAPER, repeats=1, features=100, ga
     once, twice = np.interp([1, 2], along, truth)
     match = np.interp(true_auroc(training, features, gap, jitters[0]), truth, along)
     held = []
-    for _ in range(studies):
-        baseline, curve = simulated_curves(generator, patients, fractions, repeats, features, gap, jitters)
+    for number in range(studies):
+        curves = simulated_curves(generator, patients, fractions, repeats, features, gap, jitters)
+        (baseline, curve), scores = zip(*curves, strict=True)
         _, low, high = curve.band(np.array([1.0, 2.0]))
-        gain, needed = curve.gain(), curve.fraction_to_match(baseline, 0.0)
+        gain, needed = curve.gain(), curve.fraction_to_match(baseline.at_largest, 0.0)
+        alone = curve.fraction_to_match(measured_goal(*scores, number), 0.0)
         held.append(
             {
                 "band at 100%": low[0] <= once <= high[0],
                 "band at 200%": low[1] <= twice <= high[1],
                 "gain": gain.ci_low <= twice - once <= gain.ci_high,
                 "labels to match": needed.ci_low <= match <= needed.ci_high,
+                "one baseline score": alone.ci_low <= match <= alone.ci_high,
                 "width of the gain's interval": gain.ci_high - gain.ci_low,
                 "foreseen for 20 to 100%, 3 repeats": curve.gain_width_with(np.array(WIDE), 3 / repeats),
             }
@@ -76,13 +80,16 @@ def coverage(studies, patients=400, fractions=PAPER, repeats=1, features=100, ga
     return pd.DataFrame(held).mean(), {"AUROC": once, "gain": twice - once, "match": match}
 
 
+DESIGNS = {
+    "400 patients, 1 repeat": {"studies": 300},
+    "400 patients, 3 repeats": {"studies": 300, "repeats": 3},
+    "150 patients, 1 repeat": {"studies": 300, "patients": 150},
+    "steep": {"studies": 300, **STEEP},
+    "steep, from 20%": {"studies": 300, "fractions": (0.2, 0.5, 1.0), **STEEP},
+    "the study foreseen, for its width alone": {"studies": 30, "repeats": 3, "fractions": WIDE},
+}
+
 if __name__ == "__main__":
-    designs = {
-        "400 patients, 1 repeat": {"studies": 100},
-        "400 patients, 3 repeats": {"studies": 100, "repeats": 3},
-        "150 patients, 1 repeat": {"studies": 100, "patients": 150},
-        "the study foreseen, for its width alone": {"studies": 10, "repeats": 3, "fractions": WIDE},
-    }
-    for name, design in designs.items():
+    for name, design in DESIGNS.items():
         found, truth = coverage(**design)
         print(name, pd.Series(truth).round(3).to_dict(), found.round(3).to_dict(), sep="\n  ", flush=True)

@@ -16,7 +16,7 @@ from tests.orchestrator.evaluation.synthetic import cases_and_arm
 
 METRICS = ("auroc", "auprc", "accuracy", "f1_weighted", "balanced_accuracy", "f1_macro")
 DRAWS = 200
-FIRST_REPORTED = 100_000  # the methods were chosen on other seeds
+FIRST_REPORTED = 200_000  # the methods were chosen on other seeds
 STEADY, ERRATIC = Learner(slice(10), 0.3), Learner(slice(10), 0.5, bad_seeds=0.8)
 # The signal, and two learners. In all but the last they are equally good.
 RIVALS = {

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 from orchestrator.evaluation.cases import Cases
@@ -30,3 +31,13 @@ def test_one_pair_out_of_order_is_no_surer_than_a_perfect_order(folds):
 def test_a_class_that_is_never_found_leaves_doubt_in_the_mean_over_classes():
     found = estimates(np.where(np.arange(400) < 399, -1.0, 1), 5)
     assert found["balanced_accuracy"].ci_high == pytest.approx((1 + found["sensitivity"].ci_high) / 2, abs=0.002)
+
+
+def test_balanced_accuracy_has_newcombes_interval_where_the_classes_share_no_patient():
+    numbers = np.arange(400)
+    found = estimates(np.where((numbers < 3) | (numbers >= 390), 1.0, -1), 1)["balanced_accuracy"]
+    # Youden's index is a difference of two shares, and balanced accuracy is half way from it to 1.
+    hits, alarms = (stats.binomtest(*counts).proportion_ci(method="wilson") for counts in ((3, 25), (10, 375)))
+    below = np.hypot(3 / 25 - hits.low, alarms.high - 10 / 375) / 2
+    above = np.hypot(hits.high - 3 / 25, 10 / 375 - alarms.low) / 2
+    assert (found.value - found.ci_low, found.ci_high - found.value) == pytest.approx((below, above), rel=0.1)

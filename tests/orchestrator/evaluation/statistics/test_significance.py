@@ -17,8 +17,9 @@ def test_intervals_and_a_final_models_range_hold_their_true_scores():
 
 @pytest.mark.slow
 def test_a_true_lead_is_found_and_a_lucky_seed_is_not():
-    lead = simulations.verdicts(range(50), Design(repeats=3), "a true lead").loc["auroc"]
-    assert lead["difference"] == pytest.approx(0.04, abs=0.005) and lead["declared"] >= 0.65
+    lead = simulations.verdicts(range(100), Design(repeats=3), "a true lead").loc["auroc"]
+    # The power is about 0.7, and so few studies measure it with a standard error of 0.05.
+    assert lead["difference"] == pytest.approx(0.04, abs=0.005) and lead["declared"] >= 0.6
     assert simulations.verdicts(range(100), Design(), "two seeds")["declared"].max() <= 0.06
 
 

@@ -21,6 +21,7 @@ def analysed(skills, fractions=FRACTIONS, **design):
         Arm(name, fraction, probabilities(generator, cases.rows, skill=skill, noise=noise))
         for name, each in skills.items()
         for fraction, skill in zip(fractions, each, strict=True)
+        if skill is not None
     ]
     results = Results(cases, arms, arms[0].method, pd.DataFrame(), ReportSettings(resamples=200))
     tables = learning_curve_tables(Scored.of(results))
@@ -58,6 +59,18 @@ def test_a_study_of_small_fractions_says_nothing_of_twice_all_the_labels():
     assert "No model had over 10% of the labels" in text and "Twice as many" not in text
 
 
+def test_a_baseline_with_all_the_labels_only_can_be_matched():
+    tables, text = analysed({"base": (None, None, 1), "twice": (0.75, 1, 1.2)}, patients=1500)
+    [row] = tables["label_answers"].query("metric == 'auroc'").itertuples()
+    assert row.method == "twice" and 0.25 < row.match_ci_low < 0.5 < row.match_ci_high < 1
+    assert "to match the AUROC that the baseline “base” had with all the labels" in text
+
+
+def test_a_baseline_that_never_had_all_the_labels_is_not_said_to_be_matched_there():
+    tables, text = analysed({"base": (0.4, 0.75, None), "twice": (0.75, 1, 1.2)}, patients=100)
+    assert tables["label_answers"]["fraction_to_match"].isna().all() and "match" not in text
+
+
 def test_perfect_scores_keep_a_band():
     tables, _ = analysed({"perfect": (20, 20, 20)}, patients=40)
     assert (tables["learning_curve"]["ci_low"] < 0.99).all()
@@ -66,5 +79,5 @@ def test_perfect_scores_keep_a_band():
 @pytest.mark.slow
 def test_intervals_hold_the_true_curve_of_retrained_classifiers():
     found, _ = coverage(30)
-    assert found[["band at 100%", "band at 200%", "gain", "labels to match"]].min() >= 0.85
+    assert found[["band at 100%", "band at 200%", "gain", "labels to match", "one baseline score"]].min() >= 0.85
     assert found["width of the gain's interval"] < 0.06

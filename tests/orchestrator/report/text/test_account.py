@@ -4,9 +4,10 @@ import pytest
 
 from orchestrator.evaluation.inputs.run_results import run_results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
-from orchestrator.report.text.account import run_account
+from orchestrator.report.text.account import run_account, scored_account
 from orchestrator.study.descriptions import describe_built_in
-from tests.orchestrator.evaluation.synthetic import edit_state, edit_table
+from tests.orchestrator.evaluation.shortcuts import read
+from tests.orchestrator.evaluation.synthetic import CLEAN, edit_state, edit_table
 
 
 def methods_text(run):
@@ -52,3 +53,10 @@ def test_the_methods_tell_each_departure_from_the_plain_design(run):
 
     edit_table(run, "folds", joined)
     assert "tested once" not in (text := methods_text(run)) and all(each in text for each in departures)
+
+
+@pytest.mark.parametrize("fraction", [0.5, 1.0])
+def test_methods_are_said_to_be_compared_only_at_a_fraction_that_they_share(tmp_path, fraction):
+    table = CLEAN.assign(fraction=CLEAN["method"].map({"plain": 1.0, "better": fraction}))
+    said = scored_account(read(tmp_path, table), "ab").paragraphs["Statistical analysis"][0]
+    assert ("were compared" in said) == (fraction == 1)
