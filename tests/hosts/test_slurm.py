@@ -87,6 +87,7 @@ class Story:
 
         [notice] = slurm.home("alice").glob(f"{RUN}/.nestfold/heads/*/notice.json")
         self.token = json.loads(notice.read_text())["token"]
+        slurm.run(f"chmod go+x {RUN} {RUN}/.nestfold && chmod go+r {RUN}/.nestfold", "alice")  # as if she shared it
         self.token_as_bob_sees_it = slurm.run(f"ls {notice.parents[2]} && cat {notice}", "bob", expect=1)
         self.command_lines = slurm.run("ps -eww -o args", "bob")
         self.status_midway = slurm.run(STATUS, "alice", expect=1)
