@@ -1,6 +1,8 @@
 """Kills workers or the driver at seeded moments: `python -m tests.faults [MOMENTS] [SEED]`."""
 
+import itertools
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -28,13 +30,14 @@ def run_with_faults(study, run, calm, moments, seed):
     generator, total = random.Random(seed), len(records(calm))
     victims = [("worker", "driver")[number % 2] for number in range(moments)]
     generator.shuffle(victims)
+    signals = itertools.cycle([signal.SIGTERM, signal.SIGKILL])  # a job's time limit, and a lost node
     finished, driver, orphans = {}, start_nestfold("run", study, "--out", run, "--workers", 2), []
     for count, victim in zip(sorted(generator.sample(range(1, total * 3 // 4), moments)), victims, strict=True):
         wait_for(lambda count=count, driver=driver: len(records(run)) >= count and workers_of(driver), driver)
         time.sleep(generator.uniform(0, 0.2))
         if victim == "worker":
             wait_for(lambda driver=driver: workers_of(driver), driver)
-            generator.choice(workers_of(driver)).kill()
+            generator.choice(workers_of(driver)).send_signal(next(signals))
         else:
             orphans += psutil.Process(driver.pid).children(recursive=True)
             driver.kill()

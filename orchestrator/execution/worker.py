@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import time
 import traceback
 from dataclasses import dataclass
@@ -100,6 +101,8 @@ class FitTrial(tune.Trainable):
 
 
 def _set_up(given: TrialInput) -> WrongVersions | None:
+    # At a job's time limit, Ray's own handler would raise inside the fit, and pass for an error of its recipe.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if message := mismatch(given.access.versions, ray.util.get_node_ip_address()):
         return WrongVersions(message)
     if given.access.remote_store is None:
