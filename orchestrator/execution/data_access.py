@@ -16,7 +16,7 @@ from data_prep.files import whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.execution.versions import training_versions
 from orchestrator.storage.records import FitStore
-from orchestrator.study.named_files import with_texts
+from orchestrator.study.named_files import texts_in, with_texts
 from trainables.contract.request import FitRequest, FitResult
 from trainables.recipes.user_modules import code_of
 
@@ -92,7 +92,9 @@ class DataSender:
     def access_for(self, request: FitRequest) -> DataAccess:
         if self.access.remote_store is None:
             return self.access
-        sent = {request.pretrained.path: self._send(request.pretrained.path)} if request.pretrained else {}
+        files = [self.access.copies[text] for text in texts_in(request.settings) if text in self.access.copies]
+        files += [request.pretrained.path] if request.pretrained else []
+        sent = {file: self._send(file) for file in files}
         recipe = self._send_recipe(request.recipe.file) if request.recipe.file else {}
         return dataclasses.replace(self.access, sent_files=sent | recipe)
 

@@ -27,15 +27,15 @@ def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
 def files_read(methods: Iterable[Method]) -> list[str]:
     """The `weights`, and the inputs that other settings name, fixed or searched."""
     written = [method.written() for method in methods]
-    return list(dict.fromkeys([*_texts([one.get("weights") for one in written]), *other_inputs(written)]))
+    return list(dict.fromkeys([*texts_in([one.get("weights") for one in written]), *other_inputs(written)]))
 
 
 def other_inputs(settings: list[dict[str, Any]]) -> list[str]:
     others = [value for one in settings for name, value in one.items() if name != "weights"]
-    return [text for text in _texts(others) if text.lower().endswith(INPUT_ENDINGS) and PurePath(text).is_absolute()]
+    return [text for text in texts_in(others) if text.lower().endswith(INPUT_ENDINGS) and PurePath(text).is_absolute()]
 
 
-def _texts(value: Any) -> list[str]:
+def texts_in(value: Any) -> list[str]:
     texts: list[str] = []
     with_texts(value, texts.append)
     return texts

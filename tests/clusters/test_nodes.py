@@ -32,7 +32,9 @@ ON_A_PLAYED_CARD = """\
 import json, os, time, torch
 from torch import nn
 
-def linear(classes, log: str = "", gigabytes: float = 1.0, weights: str = "", pretrained_file=None):
+def linear(classes, log: str = "", gigabytes: float = 1.0,
+           weights: str = "", atlas: str = "", pretrained_file=None):
+    assert open(atlas, "rb").read() == b"atlas"
     assert pretrained_file.read_bytes() == b"weights"
     import ray
     from trainables.devices import hardware
@@ -64,11 +66,13 @@ def test_a_late_node_is_sent_all_it_needs_its_card_is_shared_and_a_strange_one_i
     linear_study(folder, "from beside import linear")
     (folder / "beside.py").write_text(ON_A_PLAYED_CARD)
     (folder / "start.bin").write_bytes(b"weights")
+    (folder / "atlas.npy").write_bytes(b"atlas")
     (tmp_path / "sitecustomize.py").write_text(PLAYED_CARD)
 
     def start(gigabytes, settings, **sections):
         method = {"recipe": "own.py:linear", "epochs": 1, "log": str(log), "gigabytes": gigabytes}
-        study = study_file(folder, {"played": {**method, "weights": "start.bin", **settings}}, **sections)
+        files = {"weights": "start.bin", "atlas": str(folder / "atlas.npy")}
+        study = study_file(folder, {"played": {**method, **files, **settings}}, **sections)
         return start_nestfold("run", study, "--out", folder / "run", "--address", ADDRESS, **joined)
 
     def fits_of(gigabytes):
