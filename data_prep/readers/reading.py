@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from data_prep.errors import InputError
 from data_prep.memory_budget import Reserve, reserve_nothing
@@ -50,11 +49,6 @@ def read_volume(
 def read_picture(path: Path, reserve: Reserve = reserve_nothing) -> Picture:
     with _explaining_damage():
         return open_as_picture(path).decode(reserve)
-
-
-def read_image(path: Path, reserve: Reserve = reserve_nothing) -> Image.Image:
-    """Upright 8-bit RGB, as a viewer shows it."""
-    return read_picture(path, reserve).shown()
 
 
 def read_header(path: Path) -> Header:

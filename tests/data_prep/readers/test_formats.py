@@ -3,8 +3,9 @@ import pytest
 import SimpleITK as sitk
 
 from data_prep.readers.formats import KNOWN_SUFFIXES, files_of, kind_of
-from data_prep.readers.reading import read_image, read_volume
+from data_prep.readers.reading import read_volume
 from tests.data_prep.making import picture, save_dicom, voxels
+from tests.data_prep.readers.viewing import read_image
 
 
 @pytest.mark.parametrize("suffix", KNOWN_SUFFIXES)

@@ -5,8 +5,9 @@ import tifffile
 from PIL import Image, ImageDraw, ImageOps
 
 from data_prep.errors import InputError
-from data_prep.readers.reading import read_header, read_image, read_picture
+from data_prep.readers.reading import read_header, read_picture
 from tests.data_prep.making import picture
+from tests.data_prep.readers.viewing import read_image
 
 
 @pytest.mark.parametrize(("mode", "name"), [("L", "a.bmp"), ("P", "a.png"), ("RGBA", "a.png"), ("CMYK", "a.jpg")])

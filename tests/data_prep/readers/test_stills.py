@@ -10,9 +10,10 @@ from pydicom.pixels import apply_modality_lut, apply_windowing, convert_color_sp
 from data_prep.errors import InputError
 from data_prep.readers.dicom.files import is_series
 from data_prep.readers.formats import kind_of
-from data_prep.readers.reading import read_header, read_image, read_picture, read_volume
+from data_prep.readers.reading import read_header, read_picture, read_volume
 from tests.data_prep.making import picture, prepared
 from tests.data_prep.readers.dicom_files import image, item, save
+from tests.data_prep.readers.viewing import read_image
 
 RAMP = np.arange(4096, dtype=np.uint16).reshape(32, 128)
 SHIPPED_WITH_PYDICOM = Path(pydicom.__file__).parent / "data" / "test_files"

@@ -1,0 +1,5 @@
+from data_prep.readers.reading import read_picture
+
+
+def read_image(*arguments):
+    return read_picture(*arguments).shown()
