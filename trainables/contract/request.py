@@ -1,7 +1,8 @@
 """What goes into a fit and what comes out. No torch here, so that a driver need not import it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol, TypedDict
 
 import numpy as np
@@ -33,6 +34,8 @@ class FitRequest:
     labelled: np.ndarray | None = None
     trained_again: bool = False  # a later fit may repeat this training, so its end is worth a snapshot
     proportions: tuple[float, ...] = ()  # a voxel's edges, where they differ
+    # Arrays of the whole cohort that the fit reads besides the pixels, by name: .npy files with a row a sample.
+    arrays: Mapping[str, Path] = field(default_factory=dict)
 
 
 class EpochLoss(TypedDict):

@@ -1,8 +1,9 @@
 """The settings that recipes share. No torch here, so that a driver need not import it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from trainables.contract.references import WeightsSource
 from trainables.contract.request import RecipeError
@@ -17,8 +18,28 @@ def setting(default: Any, **bounds: float) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """What every recipe has. Subclass it to add settings or to change a default."""
+class RecipeSettings:
+    """What the driver may ask of any recipe. Its subclasses say what kind of work a method is."""
+
+    # Ranges, as a study file writes them, for settings that the study leaves out.
+    default_ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def check_data(self, sample_shape: tuple[int, ...]) -> None:
+        """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""
+
+    def describe(self) -> list[str]:
+        """Sentences for a paper's Methods, in which `{lr}` becomes that setting's value or searched range."""
+        return ["The model was defined by the authors' own code."]
+
+    def weights_source(self) -> WeightsSource:
+        """What fits start from: the file that a setting called `weights` names, if there is one."""
+        named = getattr(self, "weights", None)
+        return WeightsSource(Path(named) if isinstance(named, str) else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RecipeSettings):
+    """What every recipe that trains a network has. Subclass it to add settings or to change a default."""
 
     epochs: int = setting(25, ge=1, le=100_000)
     batch_size: int = setting(32, ge=2, le=65_536)
@@ -37,14 +58,12 @@ class Settings:
             raise ValueError("class_weights and balanced_batches each undo the imbalance: set one of them to false")
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
-        """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""
         if self.symmetries == "all" and len(set(sample_shape[1:])) == len(sample_shape[1:]):
             raise RecipeError(
                 f"symmetries: all swaps axes that are alike, but the samples' edges are {sample_shape[1:]}: use flips"
             )
 
     def describe(self) -> list[str]:
-        """Sentences for a paper's Methods, in which `{lr}` becomes that setting's value or searched range."""
         own = "The network was defined by the authors' own code, which may override the training settings that follow."
         return [own, *self.describe_training()]
 
@@ -63,11 +82,6 @@ class Settings:
             "Each model was an ensemble of {ensemble} such networks.": self.ensemble > 1,
         }
         return [sentence for sentence, holds in sentences.items() if holds]
-
-    def weights_source(self) -> WeightsSource:
-        """What fits start from: the file that a setting called `weights` names, if there is one."""
-        named = getattr(self, "weights", None)
-        return WeightsSource(Path(named) if isinstance(named, str) else None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
 from trainables.contract.request import RecipeError, SettingValues
-from trainables.contract.settings import Settings
+from trainables.contract.settings import RecipeSettings, Settings
 from trainables.networks import pretrained
 from trainables.recipes import user_files
 from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class _BuiltIn(NamedTuple):
     location: str
-    settings: type[Settings]
+    settings: type[RecipeSettings]
 
 
 _BUILT_IN = {
@@ -28,7 +28,7 @@ _BUILT_IN = {
 BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 
 
-def settings_type(recipe: RecipeReference) -> type[Settings]:
+def settings_type(recipe: RecipeReference) -> type[RecipeSettings]:
     """The frozen dataclass of a recipe's settings."""
     return _BUILT_IN[recipe].settings if recipe in _BUILT_IN else _recipe_type(recipe).Settings
 
@@ -63,7 +63,7 @@ def load_recipe(recipe: RecipeReference, settings: SettingValues) -> "Recipe":
     return _recipe_type(recipe)(_filled(recipe, settings))
 
 
-def _filled(recipe: RecipeReference, settings: SettingValues) -> Settings:
+def _filled(recipe: RecipeReference, settings: SettingValues) -> RecipeSettings:
     kind = settings_type(recipe)
     known = [field.name for field in dataclasses.fields(kind)]
     if unknown := sorted(set(settings) - set(known)):
