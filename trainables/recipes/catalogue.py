@@ -5,12 +5,14 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from trainables.contract.linear import LinearRecipe, LinearSettings
 from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
 from trainables.contract.request import RecipeError, SettingValues
 from trainables.contract.settings import RecipeSettings, Settings
 from trainables.networks import pretrained
 from trainables.recipes import user_files
 from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
+from trainables.recipes.table import TableSettings
 
 if TYPE_CHECKING:
     from trainables.contract.recipe import Recipe
@@ -24,6 +26,7 @@ class _BuiltIn(NamedTuple):
 _BUILT_IN = {
     RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings),
     RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings),
+    RecipeReference("table"): _BuiltIn("trainables.recipes.table:Table", TableSettings),
 }
 BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 
@@ -31,6 +34,17 @@ BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 def settings_type(recipe: RecipeReference) -> type[RecipeSettings]:
     """The frozen dataclass of a recipe's settings."""
     return _BUILT_IN[recipe].settings if recipe in _BUILT_IN else _recipe_type(recipe).Settings
+
+
+def is_linear(recipe: RecipeReference) -> bool:
+    """Whether its fits solve a linear head. They have no budget, and take milliseconds."""
+    return issubclass(settings_type(recipe), LinearSettings)
+
+
+def linear_settings(recipe: RecipeReference, settings: SettingValues) -> LinearSettings:
+    filled = _filled(recipe, settings)
+    assert isinstance(filled, LinearSettings), f"{recipe} is not a linear recipe"
+    return filled
 
 
 def recipe_version(recipe: RecipeReference) -> str:
@@ -47,7 +61,11 @@ def describe(recipe: RecipeReference, settings: SettingValues) -> list[str]:
     """A built-in recipe's words are not taken for a user's, which may share its settings and change all else."""
     filled = _filled(recipe, settings)
     borrowed = any(type(filled).describe is own.settings.describe for own in _BUILT_IN.values())
-    return Settings.describe(filled) if borrowed and recipe not in _BUILT_IN else filled.describe()
+    if recipe in _BUILT_IN or not borrowed:
+        return filled.describe()
+    if isinstance(filled, LinearSettings):
+        return LinearSettings.describe(filled)
+    return Settings.describe(filled) if isinstance(filled, Settings) else filled.describe()
 
 
 def pretrained_file(recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
@@ -60,7 +78,16 @@ def weights_source(recipe: RecipeReference, settings: SettingValues) -> WeightsS
 
 
 def load_recipe(recipe: RecipeReference, settings: SettingValues) -> "Recipe":
-    return _recipe_type(recipe)(_filled(recipe, settings))
+    loaded = _recipe_type(recipe)(_filled(recipe, settings))
+    if isinstance(loaded, LinearRecipe):
+        raise RecipeError(f"{recipe} is a linear recipe, and trains no network")
+    return loaded
+
+
+def load_linear_recipe(recipe: RecipeReference, settings: SettingValues) -> LinearRecipe:
+    loaded = _recipe_type(recipe)(_filled(recipe, settings))
+    assert isinstance(loaded, LinearRecipe), f"{recipe} is not a linear recipe"
+    return loaded
 
 
 def _filled(recipe: RecipeReference, settings: SettingValues) -> RecipeSettings:
@@ -74,7 +101,7 @@ def _filled(recipe: RecipeReference, settings: SettingValues) -> RecipeSettings:
         raise RecipeError(str(error)) from error
 
 
-def _recipe_type(recipe: RecipeReference) -> "type[Recipe]":
+def _recipe_type(recipe: RecipeReference) -> "type[Recipe | LinearRecipe]":
     if recipe in _BUILT_IN:
         return pkgutil.resolve_name(_BUILT_IN[recipe].location)
     return user_files.recipe_type(_file_of(recipe), recipe.name)

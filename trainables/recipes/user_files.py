@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainables.contract.linear import LinearRecipe, LinearSettings
 from trainables.contract.request import RecipeError
 from trainables.contract.settings import Settings
 from trainables.recipes.private_package import PrivatePackage
@@ -27,7 +28,7 @@ def content_hash(file: Path, name: str) -> str:
     return hashlib.sha256(name.encode() + b":" + main.source + beside).hexdigest()[:32]
 
 
-def recipe_type(file: Path, name: str) -> "type[Recipe]":
+def recipe_type(file: Path, name: str) -> "type[Recipe | LinearRecipe]":
     return _load(code_of(file).modules, name)
 
 
@@ -40,7 +41,7 @@ def users_traceback(error: BaseException, file: Path | None) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _load(modules: tuple[Module, ...], name: str) -> "type[Recipe]":
+def _load(modules: tuple[Module, ...], name: str) -> "type[Recipe | LinearRecipe]":
     from trainables.contract.recipe import Recipe
     from trainables.recipes.function_recipe import recipe_from_function
 
@@ -49,16 +50,17 @@ def _load(modules: tuple[Module, ...], name: str) -> "type[Recipe]":
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise RecipeError(f"{file} defines no {name}; it defines {', '.join(defined) or 'nothing'}")
     found = getattr(module, name)
-    if not (inspect.isclass(found) and issubclass(found, Recipe)):
+    if not (inspect.isclass(found) and issubclass(found, Recipe | LinearRecipe)):
         if not callable(found):
             raise RecipeError(f"{file}: {name} must be a Recipe subclass, or a function that returns a torch.nn.Module")
         return recipe_from_function(found)
-    if not (inspect.isclass(found.Settings) and issubclass(found.Settings, Settings)):
-        raise RecipeError(f"{file}: {name}.Settings must be a subclass of nestfold.Settings")
+    base, method = (LinearSettings, "encoder") if issubclass(found, LinearRecipe) else (Settings, "network")
+    if not (inspect.isclass(found.Settings) and issubclass(found.Settings, base)):
+        raise RecipeError(f"{file}: {name}.Settings must be a subclass of nestfold.{base.__name__}")
     if "__dataclass_fields__" not in vars(found.Settings):
         raise RecipeError(f"{file}: put @dataclass(frozen=True) above {name}.Settings, or its settings are ignored")
     if inspect.isabstract(found):
-        raise RecipeError(f"{file}: {name} must define network(self, task)")
+        raise RecipeError(f"{file}: {name} must define {method}(self, task)")
     return found
 
 
