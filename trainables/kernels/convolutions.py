@@ -5,7 +5,9 @@ after the stem, and the kernels are fastest along the innermost one.
 """
 
 import math
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,6 +15,8 @@ from torch.nn import functional
 from trainables.kernels.kernel_guard import convolve
 
 Edges = tuple[int, ...]
+
+_FOURIER_LENGTHS = range(12, 129)  # shorter gains nothing, and on longer the transform costs what it saves
 
 
 def strided(edges: Edges, stride: Edges) -> Edges:
@@ -67,8 +71,19 @@ class StemConv(LiveConv):
         device = volumes.device.type
         if torch.is_autocast_enabled(device):
             return self._in_pairs(volumes.to(torch.get_autocast_dtype(device)))
+        if device == "cpu" and self.weight.shape[2] == 7 and volumes.shape[2] in _FOURIER_LENGTHS:
+            return self._by_frequency(volumes)
         maps = convolve(r_last(volumes), r_last(self.weight), None, self._stride, self._padding)
         return maps.contiguous(memory_format=torch.channels_last_3d)
+
+    def _by_frequency(self, volumes: Tensor) -> Tensor:
+        """Along R the convolution is a product of spectra: a 2D convolution a frequency, in under half the work."""
+        (count, _, length, *plane), (outputs, inputs, taps, *window) = volumes.shape, self.weight.shape
+        analysis, of_taps, synthesis = (torch.from_numpy(one).to(volumes.dtype) for one in _fourier(length, taps))
+        spectra = (analysis @ volumes.flatten(3)).permute(0, 3, 2, 1).contiguous().view(count, *plane, -1)
+        weight = torch.einsum("fpqt,oitas->fpoqias", of_taps, self.weight).reshape(-1, 2 * inputs, *window)
+        maps = convolve(spectra.movedim(-1, 1), weight, None, self._stride[:2], self._padding[:2], groups=len(of_taps))
+        return (synthesis @ maps.movedim(1, -1).unflatten(3, (-1, outputs))).movedim(-1, 1)
 
     def _in_pairs(self, volumes: Tensor) -> Tensor:
         """One input channel wastes the vector units, so the taps along R become channels.
@@ -87,3 +102,15 @@ class StemConv(LiveConv):
         maps = convolve(windows.movedim(-1, 1), pair.movedim(-1, 1), None, self._stride, [*self._padding[:2], 0])
         maps = maps.movedim(1, -1).unflatten(4, (2, -1)).flatten(3, 4).movedim(-1, 1)
         return maps[..., :length].contiguous(memory_format=torch.channels_last_3d) if length % 2 else maps
+
+
+@cache
+def _fourier(length: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Real matrices: voxels to a spectrum's two parts, taps to a 2 x 2 product a frequency, and a spectrum back."""
+    period = length + taps // 2  # so that what wraps around is padding
+    spectra = np.fft.rfft(np.eye(period), axis=0)
+    analysis = np.stack([spectra.real, spectra.imag], axis=1)[..., :length].reshape(-1, length)
+    turned = spectra[:, np.arange(taps) - taps // 2].conj()
+    of_taps = np.moveaxis(np.array([[turned.real, -turned.imag], [turned.imag, turned.real]]), 2, 0)
+    synthesis = np.fft.irfft(np.kron(np.eye(len(spectra)), [1, 1j]), period, axis=0)[:length]
+    return analysis, of_taps, synthesis

@@ -31,6 +31,8 @@ def test_each_convolution_equals_the_plain_one_in_both_precisions(edges, kernel,
 @example((32, 32, 32), (7, (1, 2, 2)), 1)
 @example((8, 8, 8), (7, (1, 2, 2)), 1)
 @example((11, 5, 6), (7, (1, 2, 2)), 1)
+@example((13, 5, 8), (7, (1, 2, 2)), 2)
+@example((128, 4, 4), (7, (1, 2, 2)), 1)
 def test_the_stem_equals_the_plain_one_in_both_precisions(edges, geometry, channels):
     kernel, stride = geometry
     stem, volumes = StemConv(channels, 16, kernel, stride, edges), torch.randn(2, channels, *edges)
