@@ -19,13 +19,25 @@ GENERATION_SIZE = 4
 MOST_POINTS_OPTIMISED = 200  # beyond this, a plain hypercube is even enough, and optimising it takes seconds
 
 
-def shared_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> tuple[list[SettingValues], int]:
+def linear_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> list[SettingValues]:
+    """The strongest penalty first, so that it wins a tie. Listed strengths cost so little that they are not counted."""
+    if "strength" in ranges and ranges["strength"].kind == "choice":
+        others, _ = shared_candidates({name: ranges[name] for name in ranges if name != "strength"}, count, seed, 1)
+        tried = [{**one, "strength": value} for one in others for value in dict.fromkeys(ranges["strength"].values)]
+    else:
+        tried = [dict(one) for one in shared_candidates(ranges, count, seed, 1)[0]]
+    return [*sorted(tried, key=lambda one: -one.get("strength", 0))]
+
+
+def shared_candidates(
+    ranges: Mapping[str, Range], count: int, seed: int, share: float = SHARED_SHARE
+) -> tuple[list[SettingValues], int]:
     """The shared candidates, and how many adaptive ones are to follow. A small grid is tried whole."""
     steps = [one.steps for one in ranges.values()]
     if math.prod(len(one) or math.inf for one in steps) <= count:
         return [dict(zip(ranges, row, strict=True)) for row in itertools.product(*steps)], 0
     shared: list[SettingValues] = []
-    for point in _latin_hypercube(math.ceil(count * SHARED_SHARE), len(ranges), seed):
+    for point in _latin_hypercube(math.ceil(count * share), len(ranges), seed):
         candidate = {name: ranges[name].at(position) for name, position in zip(ranges, point, strict=True)}
         if candidate not in shared:
             shared.append(candidate)

@@ -10,12 +10,13 @@ import numpy as np
 from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
-from orchestrator.search.candidates import GENERATION_SIZE, Proposer, shared_candidates
+from orchestrator.search.candidates import GENERATION_SIZE, Proposer, linear_candidates, shared_candidates
 from orchestrator.search.fits import Fit, FitMaker
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
 from orchestrator.storage.records import Record
 from orchestrator.study.schema import Study, tested_inner_fold
 from trainables.contract.request import SettingValues
+from trainables.recipes import catalogue
 
 HALVING_RATE = 3
 MAX_RUNGS = 3
@@ -60,7 +61,11 @@ class SearchPlan:
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:
     seed = seed_from(study.seed, folds.repeat)
-    shared, adaptive = shared_candidates(study.methods[method].ranges, study.search.candidates, seed)
+    ranges, linear = study.methods[method].ranges, catalogue.is_linear(study.methods[method].recipe)
+    if linear:
+        shared, adaptive = linear_candidates(ranges, study.search.candidates, seed), 0
+    else:
+        shared, adaptive = shared_candidates(ranges, study.search.candidates, seed)
     count = len(shared) + adaptive
     refit = folds.outer_split(outer, fraction)
     inner: InnerFolds = []
@@ -74,7 +79,8 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
         refit = replace(inner[tested_inner_fold(outer, len(inner))][0], held_out=refit.held_out)
     rungs = []
     if inner:
-        cuts = sum(count >= HALVING_RATE**cut for cut in range(1, MAX_RUNGS)) if study.search.halving else 0
+        halving = study.search.halving and not linear
+        cuts = sum(count >= HALVING_RATE**cut for cut in range(1, MAX_RUNGS)) if halving else 0
         rungs = [
             Rung(HALVING_RATE ** float(cut - cuts), math.ceil(count / HALVING_RATE**cut)) for cut in range(cuts + 1)
         ]
