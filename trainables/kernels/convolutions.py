@@ -17,6 +17,7 @@ from trainables.kernels.kernel_guard import convolve
 Edges = tuple[int, ...]
 
 _FOURIER_LENGTHS = range(12, 129)  # shorter gains nothing, and on longer the transform costs what it saves
+_NARROW = 8  # channels. A product over so few is slow enough to pay for gathering a row of them
 
 
 def strided(edges: Edges, stride: Edges) -> Edges:
@@ -83,7 +84,11 @@ class StemConv(LiveConv):
         spectra = (analysis @ volumes.flatten(3)).permute(0, 3, 2, 1).contiguous().view(count, *plane, -1)
         weight = torch.einsum("fpqt,oitas->fpoqias", of_taps, self.weight).reshape(-1, 2 * inputs, *window)
         maps = convolve(spectra.movedim(-1, 1), weight, None, self._stride[:2], self._padding[:2], groups=len(of_taps))
-        return (synthesis @ maps.movedim(1, -1).unflatten(3, (-1, outputs))).movedim(-1, 1)
+        maps = maps.movedim(1, -1).unflatten(3, (-1, outputs))
+        if outputs > _NARROW:
+            return (synthesis @ maps).movedim(-1, 1)
+        rows = (synthesis @ maps.transpose(2, 3).flatten(3)).unflatten(3, (-1, outputs))
+        return rows.transpose(2, 3).contiguous().movedim(-1, 1)
 
     def _in_pairs(self, volumes: Tensor) -> Tensor:
         """One input channel wastes the vector units, so the taps along R become channels.

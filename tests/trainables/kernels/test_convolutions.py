@@ -27,13 +27,14 @@ def test_each_convolution_equals_the_plain_one_in_both_precisions(edges, kernel,
 
 
 @settings(quick, max_examples=30)
-@given(st.tuples(*[st.integers(4, 13)] * 3), st.sampled_from([(7, (1, 2, 2)), (3, (1, 1, 1))]), st.integers(1, 2))
-@example((32, 32, 32), (7, (1, 2, 2)), 1)
+@given(st.tuples(*[st.integers(4, 15)] * 3), st.sampled_from([(7, (1, 2, 2)), (3, (1, 1, 1))]), st.integers(1, 2))
+@example((32, 16, 16), (7, (1, 2, 2)), 1)
 @example((8, 8, 8), (7, (1, 2, 2)), 1)
 @example((11, 5, 6), (7, (1, 2, 2)), 1)
 @example((13, 5, 8), (7, (1, 2, 2)), 2)
 @example((128, 4, 4), (7, (1, 2, 2)), 1)
 def test_the_stem_equals_the_plain_one_in_both_precisions(edges, geometry, channels):
     kernel, stride = geometry
-    stem, volumes = StemConv(channels, 16, kernel, stride, edges), torch.randn(2, channels, *edges)
-    assert_sound(lambda x: (r_first(stem(x.detach())), stem.weight), volumes, stem.weight, stride, kernel // 2)
+    for width in (8, 16):
+        stem, volumes = StemConv(channels, width, kernel, stride, edges), torch.randn(2, channels, *edges)
+        assert_sound(lambda x, s=stem: (r_first(s(x.detach())), s.weight), volumes, stem.weight, stride, kernel // 2)
