@@ -52,4 +52,4 @@ def image_fit(chosen=(), count=14, **changes):
 def assert_identical(one, other):
     np.testing.assert_array_equal(one.probabilities, other.probabilities)
     assert one.curve == other.curve
-    assert one.weights == other.weights
+    assert (one.weights, one.part_weights) == (other.weights, other.part_weights)

@@ -1,16 +1,29 @@
 """What goes into a fit and what comes out. No torch here, so that a driver need not import it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
 from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.contract.trace import Trace
 from trainables.devices.description import Precision
 
 SettingValues = Mapping[str, Any]  # by name, as a study file gives them; each recipe has names of its own
+
+
+@dataclass(frozen=True)
+class Part:
+    """What sets one model of an average apart from the others. The fields are `FitRequest`'s."""
+
+    seed: int
+    train: np.ndarray
+    labels: np.ndarray
+    lesions: Sequence[Sequence[Sequence[float]]]
+    lineage: str
+    labelled: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,14 @@ class FitRequest:
     proportions: tuple[float, ...] = ()  # a voxel's edges, where they differ
     # Arrays of the whole cohort that the fit reads besides the pixels, by name: .npy files with a row a sample.
     arrays: Mapping[str, Path] = field(default_factory=dict)
+    # The fit's model is then the mean, in log-odds, of these models, which together train on `train`.
+    parts: Sequence[Part] = ()
+    keep_weights: bool = True  # false: a kept model that nothing can save returns none
+    watched: str = ""  # hashes the held-out pixels, where they are also predicted during training
+    trace_name: str = ""  # under which a watched fit leaves its trace so far among the snapshots
+
+    def of_each_model(self) -> list["FitRequest"]:
+        return [replace(self, **vars(part), parts=(), trained_again=True) for part in self.parts] or [self]
 
 
 class EpochLoss(TypedDict):
@@ -51,9 +72,11 @@ Curve = list[EpochLoss]
 class FitResult:
     probabilities: np.ndarray  # float32 (held-out rows, classes), group after group
     curve: Curve
-    weights: bytes | None = None  # safetensors
+    weights: bytes | None = None  # safetensors, without the tensors that are still the pretrained file's
     embeddings: np.ndarray | None = None  # float16 (held-out rows, features)
     gradcam: np.ndarray | None = None  # float16 (held-out rows, *coarse map), for the predicted class
+    part_weights: Sequence[bytes] = ()  # of each model of an average, in place of `weights`
+    trace: Trace | None = None
 
 
 class Snapshots(Protocol):

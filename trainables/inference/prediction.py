@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,19 +33,44 @@ def predict(
     *,
     gradcam: bool = False,
 ) -> FitResult:
-    """Predict prepared samples from a fit's saved weights, as that fit predicted its held-out rows."""
+    """Predict prepared samples from a fit's whole weights, as that fit predicted its held-out rows."""
     with seeds.globals_restored(), repeatable(hardware.device()):
+        model, rows = NetworkModel(recipe, settings, classes, weights, pixels.shape[1:]), np.arange(len(pixels))
+        return predict_groups(
+            model.models, pixels, [rows], classes=classes, flips=model.flips, precision=None, gradcam=gradcam
+        )
+
+
+class NetworkModel(nn.Module):
+    """A fit's whole weights as one module, in eval mode. Its logits' softmax is what `predict` gives."""
+
+    def __init__(
+        self, recipe: RecipeReference, settings: SettingValues, classes: int, weights: bytes, shape: Sequence[int]
+    ) -> None:
+        super().__init__()
         loaded = catalogue.load_recipe(recipe, settings)
-        loaded.settings.check_data(pixels.shape[1:])
-        task = Task(classes, pixels.shape[1:])
-        members = [building.build(loaded, task, 0, member) for member in range(loaded.settings.ensemble)]
-        building.load_weights(members, weights)
-        rows, flips = np.arange(len(pixels)), loaded.settings.test_flips
-        return predict_groups(members, pixels, [rows], classes=classes, flips=flips, precision=None, gradcam=gradcam)
+        loaded.settings.check_data(tuple(shape))
+        with seeds.globals_restored():
+            models = building.load_models(loaded, Task(classes, tuple(shape)), weights)
+        self.networks = nn.ModuleList(network for members in models for network in members)
+        self.flips: bool = loaded.settings.test_flips
+        self._ensemble: int = loaded.settings.ensemble
+        self.eval()
+
+    @property
+    def models(self) -> list[tuple[Any, ...]]:
+        networks = tuple(self.networks)
+        return [networks[start : start + self._ensemble] for start in range(0, len(networks), self._ensemble)]
+
+    def forward(self, samples: Tensor) -> Tensor:
+        views = [samples, *(samples.flip(axes) for axes in _mirrorings(samples, self.flips))]
+        votes = [[network(view) for view in views for network in members] for members in self.models]
+        logs = torch.stack([torch.stack(own).log_softmax(dim=2).logsumexp(dim=0) for own in votes])
+        return logs.mean(dim=0).log_softmax(dim=1)
 
 
 def predict_groups(
-    members: Sequence[Network],
+    models: Sequence[Sequence[Network]],
     pixels: np.ndarray,
     groups: Sequence[np.ndarray],
     *,
@@ -53,13 +79,20 @@ def predict_groups(
     precision: Precision | None,
     gradcam: bool,
 ) -> FitResult:
-    """Predict each group on its own. With no `precision`, give final predictions: float32, with embeddings."""
+    """Predict each group on its own. With no `precision`, give final predictions: float32, with embeddings.
+
+    A model's networks and flips are averaged as probabilities. Several models are averaged in log-odds, which keeps
+    the scale on which single models' threshold and calibration were fitted.
+    """
     size = building.chunk_size(pixels.shape[1:])
     chunks = [np.asarray(rows[start : start + size]) for rows in groups for start in range(0, len(rows), size)]
     if not chunks:
         return FitResult(np.zeros((0, classes)), [])
     blank = torch.zeros_like(as_input(read(pixels, chunks[0][:1])))
-    predictors = [_Predictor(member, classes, precision or "float32", blank if gradcam else None) for member in members]
+    predictors = [
+        [_Predictor(member, classes, precision or "float32", blank if gradcam else None) for member in members]
+        for members in models
+    ]
     outputs = []
     for rows in chunks:
         # Kernels are chosen by batch size, so final predictions always use one size: a case then scores the same
@@ -72,7 +105,7 @@ def predict_groups(
     if not probabilities.isfinite().all():
         raise Diverged("the predictions are not finite")
     if precision is None and len(chunks[0]) > 1:
-        _require_independence(predictors, as_input(read(pixels, np.full(size, chunks[0][0]))), flips, probabilities[0])
+        _require_independence(predictors[0][0], as_input(read(pixels, np.full(size, chunks[0][0]))), votes[0, 0, 0])
     return FitResult(
         probabilities.numpy(),
         [],
@@ -81,11 +114,11 @@ def predict_groups(
     )
 
 
-def _require_independence(predictors: Sequence["_Predictor"], copies: Tensor, flips: bool, in_batch: Tensor) -> None:
+def _require_independence(predictor: "_Predictor", copies: Tensor, in_batch: Tensor) -> None:
     """Neighbours in a batch often share a patient or a class, so a network that looked at them would leak labels."""
     seeds.seed_globals("predict")
-    alone = _mean_probabilities(_predict_chunk(predictors, copies, flips)[0][:1].cpu())[0]
-    if (alone - in_batch).abs().max() > BATCH_TOLERANCE:
+    alone = predictor.logits_and_embedding(copies, tapped=False)[0][0].cpu()
+    if (alone.softmax(dim=0) - in_batch.softmax(dim=0)).abs().max() > BATCH_TOLERANCE:
         raise RecipeError(
             "a case scores differently alone than in a batch: in eval mode the network must use no batch statistics"
         )
@@ -116,28 +149,34 @@ class _Predictor:
         return logits, embedding.detach().float().flatten(1)
 
 
-def _predict_chunk(predictors: Sequence[_Predictor], samples: Tensor, flips: bool) -> list[Tensor]:
-    """Logits of (samples, votes, classes), embeddings and, where the networks have a layer for them, Grad-CAM maps."""
+def _predict_chunk(models: Sequence[Sequence[_Predictor]], samples: Tensor, flips: bool) -> list[Tensor]:
+    """Logits of (samples, models, votes, classes), embeddings and, where there is a layer for them, Grad-CAM maps."""
+    predictors = [predictor for members in models for predictor in members]
     logits, embeddings = zip(
         *(predictor.logits_and_embedding(samples, tapped=True) for predictor in predictors), strict=True
     )
     votes = [member.detach() for member in logits]
-    axes = range(2, samples.ndim) if flips else ()
-    for flipped in (chosen for count in range(len(axes)) for chosen in itertools.combinations(axes, count + 1)):
+    for flipped in _mirrorings(samples, flips):
         mirrored = samples.flip(flipped)
         votes += [predictor.logits_and_embedding(mirrored, tapped=False)[0] for predictor in predictors]
-    stacked = torch.stack(votes, dim=1)
-    predicted = stacked.softmax(dim=2).sum(dim=1).argmax(dim=1)
+    stacked = torch.stack(votes, dim=1).unflatten(1, (-1, len(models), len(models[0]))).transpose(1, 2).flatten(2, 3)
+    predicted = stacked.log_softmax(dim=3).logsumexp(dim=2).sum(dim=1).argmax(dim=1)
     with torch.enable_grad():
         maps = [p.tap.gradcam(member, predicted) for p, member in zip(predictors, logits, strict=True) if p.tap]
     return [stacked, torch.cat(embeddings, dim=1), *([sum(maps[1:], maps[0])] if maps else [])]
 
 
+def _mirrorings(samples: Tensor, flips: bool) -> list[tuple[int, ...]]:
+    axes = range(2, samples.ndim) if flips else ()
+    return [chosen for count in range(len(axes)) for chosen in itertools.combinations(axes, count + 1)]
+
+
 def _mean_probabilities(votes: Tensor) -> Tensor:
     """In float64, and never 0: where one class's rounds to 1, the others' still say which sample is the surer."""
-    logs = votes.double().log_softmax(dim=2)
+    logs = votes.double().log_softmax(dim=3)
     beyond = (LEAST_LOG - logs).clamp(min=0)
-    return (logs.clamp(min=LEAST_LOG) - beyond.log1p()).exp().mean(dim=1)
+    of_models = (logs.clamp(min=LEAST_LOG) - beyond.log1p()).exp().mean(dim=2)
+    return of_models[:, 0] if of_models.shape[1] == 1 else of_models.log().mean(dim=1).softmax(dim=1)
 
 
 def _scaled_to_peak(maps: Tensor) -> Tensor:

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from trainables.contract.recipe import Network, Recipe, Task
+from trainables.contract.references import WeightsFile
 from trainables.contract.request import RecipeError
 from trainables.devices import hardware, seeds
 from trainables.devices.description import Precision
 from trainables.kernels.kernel_guard import guard_convolutions
+from trainables.networks.stored_weights import states_of_models, without_pretrained
 
 
 def build(recipe: Recipe, task: Task, seed: int, member: int) -> Network:
@@ -55,15 +57,28 @@ def plain_tensors(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in state.items()}
 
 
-def save_weights(members: Sequence[Network]) -> bytes:
-    return safetensors.torch.save(plain_tensors(_as_one(members).state_dict()))
+def save_weights(members: Sequence[Network], pretrained: WeightsFile | None = None) -> bytes:
+    """Without the tensors that are still those of `pretrained`."""
+    return safetensors.torch.save(without_pretrained(plain_tensors(_as_one(members).state_dict()), pretrained))
 
 
-def load_weights(members: Sequence[Network], weights: bytes) -> None:
+def load_models(recipe: Recipe, task: Task, weights: bytes) -> list[list[Network]]:
+    """From whole weights: each model of an average, as the networks of its `ensemble`."""
     try:
-        _as_one(members).load_state_dict(safetensors.torch.load(weights))
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        raise RecipeError(f"the saved weights are damaged, or not this recipe's: {str(error)[:300]}") from error
+        states = states_of_models(safetensors.torch.load(weights))
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise _unusable(error) from error
+    models = [[build(recipe, task, 0, member) for member in range(recipe.settings.ensemble)] for _ in states]
+    try:
+        for members, state in zip(models, states, strict=True):
+            _as_one(members).load_state_dict(state)
+    except RuntimeError as error:
+        raise _unusable(error) from error
+    return models
+
+
+def _unusable(error: Exception) -> RecipeError:
+    return RecipeError(f"the saved weights are damaged, or not this recipe's: {str(error)[:300]}")
 
 
 def _as_one(members: Sequence[Network]) -> nn.Module:

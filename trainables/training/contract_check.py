@@ -14,6 +14,7 @@ from trainables.contract.references import RecipeReference
 from trainables.contract.request import Diverged, FitRequest, FitResult, RecipeError, SettingValues
 from trainables.devices import hardware, seeds
 from trainables.inference import prediction
+from trainables.networks.stored_weights import whole_weights
 from trainables.recipes import catalogue
 from trainables.recipes.user_files import users_traceback
 from trainables.training.fit import PreparedFit, run_fit
@@ -81,6 +82,7 @@ class _Checks:
         self.request = replace(request, budget=2 / max([2, *(stage.epochs for stage in self.stages)]))
         with hardware.determinism_warnings() as unrepeatable:
             self.result = run_fit(self.request, self.pixels)
+        self.weights = whole_weights([self.result.weights or b""], filter(None, [pretrained]))
         if unrepeatable:  # else a later check would fail by chance, and blame the recipe's own draws
             raise RecipeError(" ".join([*unrepeatable, "To check the recipe on the CPU, set CUDA_VISIBLE_DEVICES=-1."]))
 
@@ -98,7 +100,7 @@ class _Checks:
     def trains_head(self) -> str:
         start = self.fit.build(0).cpu()
         prefix = "members.0." if self.fit.recipe.settings.ensemble > 1 else ""
-        trained = safetensors.torch.load(self.result.weights or b"")
+        trained = safetensors.torch.load(self.weights)
         parameters = dict(start.head.named_parameters("head")) or dict(start.named_parameters())
         if all(torch.equal(parameter, trained[prefix + name]) for name, parameter in parameters.items()):
             raise RecipeError("no stage trains the layers that make predictions: use batch.logits or add a LinearProbe")
@@ -162,9 +164,9 @@ class _Checks:
         return None
 
     def _predict(self, rows: np.ndarray) -> np.ndarray:
-        request, weights = self.request, self.result.weights or b""
+        request = self.request
         return prediction.predict(
-            request.recipe, request.settings, request.classes, weights, self.pixels[rows]
+            request.recipe, request.settings, request.classes, self.weights, self.pixels[rows]
         ).probabilities
 
 

@@ -19,6 +19,7 @@ from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun, frozen_features
 from trainables.training.snapshots import SnapshotKeeper
 from trainables.training.training_set import TrainingSet
+from trainables.training.watching import Watcher
 
 
 def run_fit(
@@ -26,16 +27,29 @@ def run_fit(
 ) -> FitResult:
     """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
     with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
-        fit = PreparedFit.prepare(request, pixels)
-        keeper = None
-        if snapshots is not None and request.lineage:
-            keeper = SnapshotKeeper(snapshots, request, fit.recipe.settings, fit.stages, snapshot_seconds)
-        trained = [fit.train(member, keeper) for member in range(fit.recipe.settings.ensemble)]
-        members, curves = zip(*trained, strict=True)
-        result = fit.predict(members, pixels, request.held_out)
+        watcher = Watcher(request, pixels, snapshots) if request.watched else None
+        models, curves = [], []
+        for own in request.of_each_model():
+            fit, keeper = PreparedFit.prepare(own, pixels), None
+            if snapshots is not None and own.lineage:
+                keeper = SnapshotKeeper(snapshots, own, fit.recipe.settings, fit.stages, snapshot_seconds)
+            members = range(fit.recipe.settings.ensemble)
+            trained = [fit.train(member, keeper, None if member else watcher) for member in members]
+            models.append([network for network, _ in trained])
+            curves += [curve for _, curve in trained]
+        result = fit.predict(models, pixels, request.held_out)
+        if watcher:
+            voted = len(curves) > 1 or fit.recipe.settings.test_flips
+            last = watcher.logits(models[0][0]) if voted else torch.from_numpy(result.probabilities).log()
+            result = replace(result, trace=watcher.finished(curves[0], last))
     epochs = zip(*curves, strict=True)
-    curve = [rows[0] | {"loss": sum(row["loss"] for row in rows) / len(rows)} for rows in epochs]
-    return replace(result, curve=curve, weights=building.save_weights(members) if request.keep_model else None)
+    result = replace(
+        result, curve=[rows[0] | {"loss": sum(row["loss"] for row in rows) / len(rows)} for rows in epochs]
+    )
+    if not (request.keep_model and request.keep_weights):
+        return result
+    weights = [building.save_weights(networks, request.pretrained) for networks in models]
+    return replace(result, part_weights=weights) if request.parts else replace(result, weights=weights[0])
 
 
 @dataclass(frozen=True)
@@ -64,8 +78,12 @@ class PreparedFit:
     def build(self, member: int) -> Network:
         return building.build(self.recipe, self.task, self.request.seed, member)
 
-    def train(self, member: int, keeper: SnapshotKeeper | None) -> tuple[Network, Curve]:
+    def train(
+        self, member: int, keeper: SnapshotKeeper | None, watcher: Watcher | None = None
+    ) -> tuple[Network, Curve]:
         network = self.build(member)
+        if keeper and (finished := keeper.restore_finished(network, member)) is not None:
+            return network, finished
         first, run, curve = self._starting_point(network, member, keeper)
         for index, stage in enumerate(self.stages[first:], start=first):
             if isinstance(stage, LinearProbe):
@@ -77,17 +95,25 @@ class PreparedFit:
                 run = run or StageRun(network, stage, self.data, self.request, member)
                 while run.step < run.steps:
                     run.advance()
+                    if watcher and run.step % run.steps_per_epoch == 0:
+                        watcher.after_epoch(run, curve, last_stage=stage is self.stages[-1])
                     if keeper:
                         keeper.after_step(run, member, index, curve)
                 run.settle_batch_norm()
+                if watcher:
+                    watcher.keep_points(run, curve)
                 losses, run = run.epoch_losses(), None
             curve += [EpochLoss(stage=stage.name, epoch=epoch, loss=loss) for epoch, loss in enumerate(losses, start=1)]
+        if keeper:
+            keeper.after_training(network, member, curve)
         return network, curve
 
-    def predict(self, members: Sequence[Network], pixels: np.ndarray, groups: Sequence[np.ndarray]) -> FitResult:
+    def predict(
+        self, models: Sequence[Sequence[Network]], pixels: np.ndarray, groups: Sequence[np.ndarray]
+    ) -> FitResult:
         keep = self.request.keep_model
         return predict_groups(
-            members,
+            models,
             pixels,
             groups,
             classes=self.task.classes,

@@ -50,6 +50,7 @@ class StageRun:
         self.losses = torch.zeros(self.steps, device=data.device)
         self._batches: dict[int, list[np.ndarray]] = {}
         self.features: Tensor | None = None  # of every training sample, if the stage encodes once
+        self.held_out_logits: dict[int, Tensor] = {}  # by epoch, where the fit is watched
 
         network.train()
         network.encoder.train(not stage.frozen_encoder)
@@ -88,13 +89,14 @@ class StageRun:
         return min(len(self._pool), int(np.clip(trained_on // 8, *_SETTLING_SAMPLES)))
 
     @torch.no_grad()
-    def settle_batch_norm(self) -> None:
+    def settle_batch_norm(self, samples: int | None = None) -> None:
         """Measure batch normalisation's statistics afresh, with the final weights, on batches drawn as in training.
 
         Running averages trail the weights. After a short fit they are so far off that they reorder its predictions.
         """
-        if not (count := self.settling_samples):
+        if not self.settling_samples:
             return
+        count = samples or self.settling_samples
         seeds.seed_globals(*self._place, "settle", "network")
         rng = seeds.generator(*self._place, "settle")
         drawn = rng.permutation(self._pool[np.concatenate(self._draw_batches(rng))])[:count]
@@ -109,7 +111,7 @@ class StageRun:
             norm.momentum = momentum
 
     def epoch_losses(self) -> list[float]:
-        return self.losses.view(-1, self.steps_per_epoch).double().mean(dim=1).tolist()
+        return self.losses[: self.step].view(-1, self.steps_per_epoch).double().mean(dim=1).tolist()
 
     def _epoch(self, epoch: int) -> list[np.ndarray]:
         if epoch not in self._batches:

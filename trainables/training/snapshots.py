@@ -1,7 +1,8 @@
 """Saved training states, which spare a promoted fit, a killed fit and a shared stage from training twice.
 
 A name stands for one stage's path of states, and its content for a step on that path. Any fit whose stage runs along
-the same path, and at least as far, may start there.
+the same path, and at least as far, may start there. A finished network has a name of its own, under which
+an outer fit finds the inner models that it tests.
 """
 
 import dataclasses
@@ -15,10 +16,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from trainables.contract.recipe import LinearProbe, Stage
+from trainables.contract.recipe import LinearProbe, Network, Stage
 from trainables.contract.request import Curve, FitRequest, Snapshots
 from trainables.contract.settings import Settings
 from trainables.networks.building import plain_tensors
+from trainables.networks.stored_weights import json_of, json_tensor, with_pretrained, without_pretrained
 from trainables.recipes import catalogue
 from trainables.training.loop import StageRun, budgeted_epochs
 
@@ -45,8 +47,7 @@ class SnapshotKeeper:
 
     def resume(self, run: StageRun, member: int, index: int) -> Curve | None:
         """Move a fresh run to its saved step, if there is one it can use, and return the earlier stages' curve."""
-        name = self._name(member, index)
-        state = _unpack(name, self._store.load(name))
+        state = self._load(self._name(member, index))
         if state is None:
             return None
         step, optimiser = len(state["losses"]), _section(state, "optimiser.")
@@ -56,7 +57,21 @@ class SnapshotKeeper:
         if optimiser:
             run.optimiser.restore(optimiser)
         run.losses[:step], run.step = state["losses"], step
-        return json.loads(state["curve"].numpy().tobytes())
+        run.held_out_logits = {int(epoch): logits for epoch, logits in _section(state, "held_out.").items()}
+        return json_of(state["curve"])
+
+    def restore_finished(self, network: Network, member: int) -> Curve | None:
+        """Give a fresh network the state in which an earlier fit left it, if that was saved, and return its curve."""
+        # A watched fit has to pass through the epochs that it watches.
+        state = None if self._request.watched else self._load(self._finished_name(member))
+        if state is None:
+            return None
+        network.load_state_dict(_section(state, "network."))
+        return json_of(state["curve"])
+
+    def after_training(self, network: Network, member: int, curve: Curve) -> None:
+        if self._request.trained_again:
+            self._write(self._finished_name(member), network, curve, {})
 
     def after_step(self, run: StageRun, member: int, index: int, curve: Curve) -> None:
         overdue = time.monotonic() - self._last_save >= self._every
@@ -68,7 +83,7 @@ class SnapshotKeeper:
         continued = self._longer_fit_continues(index)
         later_stage = index + 1 < len(self._stages)
         more_to_train = later_stage or member + 1 < self._settings["ensemble"]
-        shared = self._request.trained_again or (later_stage and run.stage.independent_of)
+        shared = later_stage and run.stage.independent_of
         if continued or shared or (more_to_train and self._is_long):
             self._save(run, member, index, curve, with_optimiser=continued)
 
@@ -87,17 +102,31 @@ class SnapshotKeeper:
         # A schedule makes every step depend on the stage's length.
         fixed = earlier if stage.schedule == "constant" else [*earlier, stage]
         lengths = [budgeted_epochs(s, self._request.budget) for s in fixed if isinstance(s, Stage)]
-        path = json.dumps([self._origin, member, index, stage.name, deciding, lengths], sort_keys=True, default=repr)
+        watched = self._request.watched if index + 1 == len(self._stages) else ""
+        return self._hashed(member, index, stage.name, deciding, lengths, watched)
+
+    def _finished_name(self, member: int) -> str:
+        return self._hashed(member, "finished", self._settings, float(self._request.budget))
+
+    def _hashed(self, *place: object) -> str:
+        path = json.dumps([self._origin, *place], sort_keys=True, default=repr)
         return hashlib.sha256(path.encode()).hexdigest()[:40]
 
     def _save(self, run: StageRun, member: int, index: int, curve: Curve, *, with_optimiser: bool) -> None:
-        state = {f"network.{key}": tensor for key, tensor in run.network.state_dict().items()}
+        state = {f"held_out.{epoch}": logits for epoch, logits in run.held_out_logits.items()}
         if with_optimiser:
             state |= {f"optimiser.{key}": tensor for key, tensor in run.optimiser.state().items()}
         state["losses"] = run.losses[: run.step]
-        state["curve"] = torch.frombuffer(bytearray(json.dumps(curve).encode()), dtype=torch.uint8)
-        name = self._name(member, index)
-        state = plain_tensors(state)
+        self._write(self._name(member, index), run.network, curve, state)
+
+    def _load(self, name: str) -> dict[str, Tensor] | None:
+        state = _unpack(name, self._store.load(name))
+        return None if state is None else with_pretrained(state, filter(None, [self._request.pretrained]))
+
+    def _write(self, name: str, network: Network, curve: Curve, others: dict[str, Tensor]) -> None:
+        state = plain_tensors({f"network.{key}": tensor for key, tensor in network.state_dict().items()})
+        state = without_pretrained(state, self._request.pretrained) | plain_tensors(others)
+        state["curve"] = json_tensor(curve)
         self._store.save(name, safetensors.torch.save(state | {"checksum": torch.tensor(_checksum(name, state))}))
         self._last_save = time.monotonic()
 

@@ -68,7 +68,7 @@ def _prediction_seconds(fit: PreparedFit, network: Network, pixels: np.ndarray) 
     sizes = [len(group) for group in fit.request.held_out]
     chunks = sum(math.ceil(rows / size) if fit.request.keep_model else rows / size for rows in sizes)
     chunk = np.resize(fit.request.train, size)
-    return _typical_seconds(lambda: fit.predict([network], pixels, [chunk])) * chunks if chunks else 0.0
+    return _typical_seconds(lambda: fit.predict([[network]], pixels, [chunk])) * chunks if chunks else 0.0
 
 
 def _typical_seconds(work: Callable[[], object]) -> float:

@@ -27,7 +27,7 @@ def trained(request):
     pixels, labels, corners = planted(72, shape, lesion=LESION)
     fit = PreparedFit.prepare(request_for(recipe, chosen, labels, held_out=24, keep_model=True), pixels)
     network, _ = fit.train(0, None)
-    return network, fit.predict([network], pixels, fit.request.held_out), pixels[-24:], labels[-24:], corners[-24:]
+    return network, fit.predict([[network]], pixels, fit.request.held_out), pixels[-24:], labels[-24:], corners[-24:]
 
 
 @pytest.mark.slow

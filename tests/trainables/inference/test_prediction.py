@@ -18,7 +18,7 @@ def test_the_order_of_huge_logits_survives_the_record_and_the_csv(tmp_path, flip
     head.weight.data = torch.tensor([[500.0], [0.0]]).expand(2, 8)
     pixels = np.float16([-1, -0.5, -0.01, 0, 0.005, 0.01, 0.05, 0.5, 1]).repeat(8).reshape(-1, 1, 2, 2, 2)
     network, rows = Network(nn.Flatten(), head), [np.arange(9)]
-    result = predict_groups([network], pixels, rows, classes=2, flips=flips, precision=None, gradcam=False)
+    result = predict_groups([[network]], pixels, rows, classes=2, flips=flips, precision=None, gradcam=False)
     FitStore(tmp_path).keep("key", result, 1.0)
     pd.DataFrame(read_record(tmp_path, "key").probabilities, columns=["p_a", "p_b"]).to_csv(tmp_path / "p.csv")
     odds = log_odds(probabilities_of(read_as_written(tmp_path / "p.csv"), ["a", "b"]))[:, 0]
