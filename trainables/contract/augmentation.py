@@ -22,10 +22,13 @@ class Augmentation:
     sharpen: float = 0.0  # 1 ranges from a 3-wide box blur to the matching unsharp mask
     noise: float = 0.0  # the largest standard deviation of Gaussian noise
     proportions: tuple[float, ...] = ()  # a voxel's edges, where they differ. Training fills them in
+    edges: tuple[int, ...] = ()  # resize to these first, for a network that would do so anyway: the rest costs less
 
     def __call__(self, samples: Tensor, rng: np.random.Generator) -> Tensor:
+        lengths = np.multiply(samples.shape[2:], self.proportions or 1)
+        if self.edges:
+            samples = resize(samples, self.edges)
         count, _, *edges = samples.shape
-        lengths = np.multiply(edges, self.proportions or 1)
         if self.degrees or self.zoom or self.shift:
             samples = warp(samples, self._draw_affine(count, lengths, rng))
         if self.mirror or self.symmetries != "none":
@@ -70,6 +73,17 @@ class Augmentation:
 
 VOLUME_AUGMENTATION = Augmentation(degrees=10, zoom=0.1, shift=0.05, mirror=True, noise=0.1)
 IMAGE_AUGMENTATION = Augmentation(degrees=10, zoom=0.1, shift=0.1, sharpen=1.0)
+
+
+def resize(samples: Tensor, edges: tuple[int, ...]) -> Tensor:
+    """Linear interpolation, which averages where it shrinks, so that fine detail does not alias."""
+    if samples.shape[2:] == edges:
+        return samples
+    resized = functional.interpolate(samples.flatten(1, -3), edges[-2:], mode="bilinear", antialias=True)
+    if len(edges) == 3:  # PyTorch antialiases in two dimensions only
+        columns = resized.reshape(*samples.shape[:3], -1)
+        resized = functional.interpolate(columns, (edges[0], columns.shape[3]), mode="bilinear", antialias=True)
+    return resized.reshape(*samples.shape[:2], *edges)
 
 
 def warp(samples: Tensor, matrices: np.ndarray) -> Tensor:
