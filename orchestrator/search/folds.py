@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from data_prep.errors import InputError
+from data_prep.manifest.parts import PARTS
 from orchestrator.hashing import digest, seed_from
 from orchestrator.search.own_folds import own_folds
 from orchestrator.storage.tables import CASE
 from orchestrator.study.schema import DEFAULT_OUTER_FOLDS, Study
 
-PARTS = ("test", "validation", "train")  # a single split's parts, by fold number
 REDRAWS = 20
 
 
@@ -49,6 +49,8 @@ class FoldPlan:
         self._splits: dict[tuple[float, tuple[int, ...], bool], Split] = {}
         if "fold" in samples:
             self.fold, self.names = own_folds(samples, self.units, study)
+        elif study.folds.split == "column":
+            raise InputError("`folds.split: column` needs a `fold` column: name yours with `columns: {fold: HEADER}`.")
         elif study.folds.split:
             self.fold = self._single_split(study.folds.split)
         else:

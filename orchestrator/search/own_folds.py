@@ -7,17 +7,26 @@ import pandas as pd
 
 from data_prep.errors import InputError, listing
 from data_prep.manifest.naming import label_key, usual_spellings
+from data_prep.manifest.parts import PARTS, part_numbers
 from orchestrator.study.schema import Study
 
 
 def own_folds(samples: pd.DataFrame, units: np.ndarray, study: Study) -> tuple[np.ndarray, list[str]]:
     """Each sample's fold as a number from 0, and each number's name."""
     column = f"`{study.data.columns.get('fold', 'fold')}` column"
-    if study.folds.split:
-        raise InputError(f"The manifest's {column} gives the folds, and the study has `folds.split`: keep one of them.")
+    if isinstance(study.folds.split, tuple):
+        raise InputError(
+            f"The manifest's {column} gives the folds, and the study has `folds.split`: keep one of them. "
+            "If the column says train, val or test, write `split: column`."
+        )
     # Spreadsheets write fold 1 as 1, 01 or 1.0.
     written = samples["fold"].str.strip().str.replace(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", regex=True)
     folds = written.map(label_key).map(usual_spellings(written))
+    if study.folds.split:
+        if (parts := part_numbers(folds)) is None:
+            found = sorted(set(folds))[:20]
+            raise InputError(f"With `folds.split: column`, the {column} must hold train, val and test, not {found}.")
+        folds = parts.map(PARTS.__getitem__)
     if (folds == "").any():
         raise InputError(f"The {column} is empty for: {', '.join(samples['sample'][folds == ''][:20])}.")
     if divided := _divided(folds, samples["patient"].to_numpy()):
@@ -35,6 +44,7 @@ def own_folds(samples: pd.DataFrame, units: np.ndarray, study: Study) -> tuple[n
             "`data.near_copies: ignore`, run `nestfold prepare` and open review.html."
         )
     names = sorted(set(folds), key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold()))
+    names = list(PARTS) if study.folds.split else names
     if len(names) < 2:
         raise InputError(f"The {column} holds one fold, '{names[0]}', and at least 2 are needed.")
     if study.folds.outer not in (None, len(names)):

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from data_prep.settings import DataSettings, Section
 from orchestrator.study.faults import KeyFault, unknown
@@ -11,7 +19,8 @@ from orchestrator.study.report_settings import ReportSettings
 
 DEFAULT_OUTER_FOLDS = 5
 
-Share = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_SHARES = TypeAdapter(tuple[Share, Share, Share])
 WrittenMethod = Annotated[Method, PlainValidator(Method.parse), PlainSerializer(Method.written)]
 
 
@@ -19,7 +28,7 @@ class FoldSettings(Section):
     outer: int | None = Field(None, ge=2, le=100)
     inner: Literal["shared"] | int = "shared"
     repeats: int = Field(1, ge=1, le=100)
-    split: tuple[Share, Share, Share] | None = None  # train, validation, test
+    split: tuple[Share, Share, Share] | Literal["column"] | None = None  # train, validation, test; or the manifest's
     refit: bool = True  # false: test a model that left its validation patients out
 
     @field_validator("inner", mode="before")
@@ -32,7 +41,9 @@ class FoldSettings(Section):
     @field_validator("split", mode="before")
     @classmethod
     def _ratio_as_papers_write_it(cls, split: Any) -> Any:
-        return split.split(":") if isinstance(split, str) else split
+        if split in (None, "column"):
+            return split
+        return _SHARES.validate_python(split.split(":") if isinstance(split, str) else split)
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:

@@ -22,12 +22,13 @@ def data_text(patients: int, labels: list[str], results: Results) -> str:
 
 def partitions_text(run: SavedRun, results: Results) -> str:
     folds, plan = run.study.folds, run.table("folds").query("repeat == 0")
+    origin = "given by the manifest" if run.state.own_folds else "stratified by class"
     if folds.split:
         sizes = plan.groupby("part")["patient"].nunique()
         parts = listed([f"{sizes.get(part, 0):,} {part}" for part in ("train", "validation", "test")])
-        text = f"Patients were split{' once' * (folds.repeats == 1)}, stratified by class, into {parts} patients"
+        how = f"as {origin}" if run.state.own_folds else origin
+        text = f"Patients were split{' once' * (folds.repeats == 1)}, {how}, into {parts} patients"
     else:
-        origin = "given by the manifest" if run.state.own_folds else "stratified by class"
         text = f"Patients were divided into {plan['outer'].nunique()} outer folds, {origin}"
     if run.study.data.one_row_per_patient and plan["patient"].nunique() == plan["sample"].nunique():
         text += "; each sample was declared to be a different patient."
@@ -51,8 +52,9 @@ def _repeats(run: SavedRun) -> str:
     if folds.repeats == 1:
         return ""
     if folds.split:
+        others = "" if run.state.own_folds else " and other validation patients"
         return (
-            f" Each method was trained {folds.repeats} times, with new seeds and other validation patients, and all "
+            f" Each method was trained {folds.repeats} times, with new seeds{others}, and all "
             "these models were scored on the same test patients."
         )
     return (

@@ -131,3 +131,21 @@ def test_own_folds_that_split_near_copies_are_refused_by_name():
     units = samples["patient"].replace("0001", "0000").tolist()
     with pytest.raises(InputError, match=r"(?s)`hospital` column splits 1 group.*0000, fold Seoul.*0001, fold Bonn"):
         plan_folds(samples, study, units)
+
+
+def test_a_manifests_own_split_is_kept_and_its_test_part_is_only_tested():
+    samples = samples_of(60, 0, "ab")
+    part = samples.groupby("patient").ngroup() % 4
+    samples["fold"] = part.map({0: "Test", 1: "val", 2: "train", 3: "training"})
+    study = study_of(folds={"split": "column"})
+    plan = FoldPlan(samples, study, 0)
+    [(inner, name)], outer = plan.inner_folds(0, 1.0), plan.outer_split(0, 1.0)
+    found = (inner.train, inner.held_out[name], outer.train, outer.held_out["0"])
+    assert plan.outer_folds == [0]
+    assert [list(rows) for rows in found] == [
+        list(np.flatnonzero(own)) for own in (part > 1, part == 1, part > 0, part == 0)
+    ]
+    with pytest.raises(InputError, match="must hold train, val and test, not .*'spare'"):
+        FoldPlan(samples.replace("val", "spare"), study, 0)
+    with pytest.raises(InputError, match="needs a `fold` column"):
+        FoldPlan(samples.drop(columns="fold"), study, 0)
