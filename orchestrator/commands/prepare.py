@@ -49,6 +49,7 @@ def prepared_run(
 ) -> Iterator[PreparedRun]:
     """The folder is locked until the block ends. A study that is refused leaves the results that are there alone."""
     plan, named = StudyPlan.of(study), named_files(study)
+    study = plan.study
     inputs = [*input_files(plan.manifest, study.data), *named.values()]
     folder = RunFolder(out, inputs)
     claim_run_folder(folder, inputs)

@@ -12,7 +12,7 @@ from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.observer import Observer
 from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
-from orchestrator.study.recipe_settings import corners_of
+from orchestrator.study.recipe_settings import corners_of, with_defaults_for
 from orchestrator.study.schema import Study
 from trainables.contract.request import RecipeError
 from trainables.recipes import catalogue
@@ -30,6 +30,9 @@ class StudyPlan:
     def of(cls, study: Study) -> "StudyPlan":
         """Its folds are by patient alone, and serve only to refuse an impossible plan quickly. See `audited`."""
         manifest = read_manifest(study.data)
+        edges = study.data.preprocessing(manifest.kind).shape
+        methods = {name: with_defaults_for(edges, method) for name, method in study.methods.items()}
+        study = study.model_copy(update={"methods": methods})
         check_subgroups(
             [*study.report.subgroups, *(study.report.characteristics or [])], list(manifest.samples.columns)
         )

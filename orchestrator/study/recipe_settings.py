@@ -71,7 +71,15 @@ def checked_method(written: Method, folder: Path) -> Method:
         if searched.kind != "int":
             typed = [settings_of(method, {**first, name: one})[name] for one in typed]
         settings[name] = Range(searched.kind, tuple(one for i, one in enumerate(typed) if one not in typed[:i]))
-    return Method(method.recipe, settings)
+    undecided = set(catalogue.settings_type(method.recipe).left_to_data) - set(method.settings)
+    return Method(method.recipe, {name: value for name, value in settings.items() if name not in undecided})
+
+
+def with_defaults_for(edges: tuple[int, ...], method: Method) -> Method:
+    """A checked method, with the defaults that waited for the samples' edges."""
+    given = {**method.settings, **{name: searched.low for name, searched in method.ranges.items()}}
+    defaults = catalogue.settings_type(method.recipe).defaults_for(edges, given)
+    return Method(method.recipe, {**defaults, **method.settings})
 
 
 def _with_files_resolved(method: Method, folder: Path) -> Method:

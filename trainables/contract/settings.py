@@ -23,6 +23,13 @@ class RecipeSettings:
 
     # Ranges, as a study file writes them, for settings that the study leaves out.
     default_ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # Settings whose defaults `defaults_for` gives, once the manifest has been read.
+    left_to_data: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def defaults_for(cls, edges: tuple[int, ...], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A value for each of `left_to_data`, from the samples' edges and the settings that the study gives."""
+        return {}
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""

@@ -12,6 +12,7 @@ from trainables.contract.settings import RecipeSettings, Settings
 from trainables.networks import pretrained
 from trainables.recipes import user_files
 from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
+from trainables.recipes.finetune_settings import FinetuneSettings
 from trainables.recipes.table import TableSettings
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class _BuiltIn(NamedTuple):
 _BUILT_IN = {
     RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings),
     RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings),
+    RecipeReference("finetune"): _BuiltIn("trainables.recipes.finetune:Finetune", FinetuneSettings),
     RecipeReference("table"): _BuiltIn("trainables.recipes.table:Table", TableSettings),
 }
 BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
