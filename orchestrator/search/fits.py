@@ -1,7 +1,7 @@
 """A fit and its key, which hashes all that decides its output."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,11 +14,17 @@ from orchestrator.study.named_files import other_inputs
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
 from trainables.contract.references import RecipeReference, WeightsFile, WeightsSource
-from trainables.contract.request import FitRequest, SettingValues
+from trainables.contract.request import FitRequest, Part, SettingValues
 from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
 PUBLISHED = "timm:"
+PREDICTION_WORK = 0.03  # of predicting a sample, against training on it for all of a usual fit's epochs
+
+
+def averaging_work(split: Split, models: int) -> float:
+    """An average trains nothing, and predicts with each of its models. One that predicts nothing still loads them."""
+    return PREDICTION_WORK * models * max(1, sum(map(len, split.held_out.values())))
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,17 @@ class Fit:
     @property
     def work(self) -> float:
         """In proportion to its time, among one method's fits."""
+        if self.request.parts:
+            return averaging_work(self.split, len(self.request.parts))
         labelled = self.request.labelled
         return self.request.budget * len(self.split.train if labelled is None else labelled)
+
+    def as_average_of(self, inner: Sequence["Fit"]) -> "Fit":
+        """This fit's held-out rows, predicted by the models of fits with its settings on parts of its training rows."""
+        requests = [fit.request for fit in inner]
+        parts = [Part(one.seed, one.train, one.labels, one.lesions, one.lineage, one.labelled) for one in requests]
+        key = digest(self.key, [part.lineage for part in parts])[:32]
+        return replace(self, key=key, request=replace(self.request, parts=parts))
 
     def group(self, probabilities: np.ndarray, name: str) -> np.ndarray:
         """The part of this fit's predictions that belongs to one held-out group."""
@@ -78,7 +93,16 @@ class FitMaker:
         self._recipe_version = cache(catalogue.recipe_version)
 
     def fit(
-        self, method: str, searched: SettingValues, budget: float, fraction: float, split: Split, *, keep: bool
+        self,
+        method: str,
+        searched: SettingValues,
+        budget: float,
+        fraction: float,
+        split: Split,
+        *,
+        keep: bool,
+        trained_again: bool = False,
+        watched: bool = False,
     ) -> Fit:
         recipe = self.study.methods[method].recipe
         settings = settings_of(self.study.methods[method], searched)
@@ -99,7 +123,9 @@ class FitMaker:
         )[:32]
         # Weights count by their content, in the lineage, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings
-        key = digest(lineage, keyed, round(budget, 9), keep, facts.held_out_hash)[:32]
+        # `finalize` can save only the first repeat's models at the largest fraction. Format 1 kept every one.
+        weightless = bool(keep and self._code and (split.repeat or fraction < self.study.label_fractions[-1]))
+        key = digest(lineage, keyed, round(budget, 9), "weightless" if weightless else keep, facts.held_out_hash)[:32]
         request = FitRequest(
             recipe=recipe,
             settings=settings,
@@ -116,7 +142,10 @@ class FitMaker:
             lineage=lineage,
             labelled=facts.labelled,
             proportions=self._proportions,
-            trained_again=not (self.study.folds.refit or keep) and budget == 1,
+            trained_again=trained_again,
+            keep_weights=not weightless,
+            watched=facts.held_out_hash if watched else "",
+            trace_name=key,
         )
         return Fit(key, method, fraction, split, request)
 

@@ -1,4 +1,4 @@
-"""The search of one method at one fraction for one outer fold, and the refit of its winner."""
+"""The search of one method at one fraction for one outer fold, and the model that its winner gives."""
 
 import math
 from collections.abc import Generator, Mapping
@@ -11,7 +11,7 @@ from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
 from orchestrator.search.candidates import GENERATION_SIZE, Proposer, linear_candidates, shared_candidates
-from orchestrator.search.fits import Fit, FitMaker
+from orchestrator.search.fits import Fit, FitMaker, averaging_work
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
 from orchestrator.storage.records import Record
 from orchestrator.study.schema import Study, tested_inner_fold
@@ -21,6 +21,7 @@ from trainables.recipes import catalogue
 HALVING_RATE = 3
 MAX_RUNGS = 3
 MAX_FITS = 200_000
+FEWEST_AVERAGED = 3  # with two inner folds, each model has seen only half of the patients
 
 Steps = Generator[list[Fit], None, None]
 
@@ -45,6 +46,7 @@ class SearchPlan:
     inner: InnerFolds
     refit: Split  # of the model that is kept
     equal_steps: bool
+    averaged: bool = False  # that model is the average of the winner's inner ones, and trains nothing
 
     def epoch_size(self, split: Split) -> int:
         return len(split.train) + self.equal_steps * len(split.withheld)
@@ -56,7 +58,8 @@ class SearchPlan:
     @property
     def work(self) -> float:
         inner_samples = sum(self.epoch_size(split) for split, _ in self.inner)
-        return self.epoch_size(self.refit) + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
+        kept = averaging_work(self.refit, len(self.inner)) if self.averaged else self.epoch_size(self.refit)
+        return kept + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
 
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:
@@ -84,7 +87,12 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
         rungs = [
             Rung(HALVING_RATE ** float(cut - cuts), math.ceil(count / HALVING_RATE**cut)) for cut in range(cuts + 1)
         ]
-    return SearchPlan(method, fraction, folds.repeat, outer, shared, adaptive, rungs, inner, refit, study.equal_steps)
+    averaged = study.folds.refit == "auto" and not linear and len(inner) >= FEWEST_AVERAGED
+    if outer is None:  # the study's estimate is of the kind of model that it tested
+        averaged = averaged and plan_search(study, folds, method, study.label_fractions[-1], 0).averaged
+    return SearchPlan(
+        method, fraction, folds.repeat, outer, shared, adaptive, rungs, inner, refit, study.equal_steps, averaged
+    )
 
 
 def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
@@ -134,12 +142,14 @@ class Search:
                 return
         settings = self.winner.settings if self.winner else plan.shared[0]
         self.refit = self._maker.fit(plan.method, settings, 1.0, plan.fraction, plan.refit, keep=True)
+        if plan.averaged and self.winner:
+            self.refit = self.refit.as_average_of(self.inner_fits(self.winner))
         yield [self.refit]
         self.diverged = self._records[self.refit.key].diverged
 
     def inner_predictions(self, candidate: Candidate, budget: float = 1.0) -> list[tuple[str, np.ndarray, np.ndarray]]:
         """Each inner fold's name, rows and probabilities; nothing if any of the fits diverged."""
-        fits = self._inner_fits(candidate, budget)
+        fits = self.inner_fits(candidate, budget)
         if any(self._records[fit.key].diverged for fit in fits):
             return []
         return [
@@ -186,7 +196,7 @@ class Search:
         return entered
 
     def _score(self, candidates: list[Candidate], budget: float) -> Steps:
-        yield [fit for candidate in candidates for fit in self._inner_fits(candidate, budget)]
+        yield [fit for candidate in candidates for fit in self.inner_fits(candidate, budget)]
         maker = self._maker
         for candidate in candidates:
             scores = [
@@ -197,11 +207,21 @@ class Search:
         scored = [one.scores[budget] for one in self.candidates if not math.isnan(one.scores.get(budget, math.nan))]
         self.best_score = max(scored, default=self.best_score)
 
-    def _inner_fits(self, candidate: Candidate, budget: float) -> list[Fit]:
+    def inner_fits(self, candidate: Candidate, budget: float = 1.0) -> list[Fit]:
         plan = self.plan
-        # A final model's full-budget inner fits are outer refits, and are found again as such.
-        keep = plan.outer is None and budget == 1
+        # A refitted final model's full-budget inner fits are outer refits, and are found again as such.
+        keep = plan.outer is None and budget == 1 and not plan.averaged
+        tested = budget == 1 and (plan.averaged or not (keep or self._maker.study.folds.refit))
         return [
-            self._maker.fit(plan.method, candidate.settings, budget, plan.fraction, split, keep=keep)
+            self._maker.fit(
+                plan.method,
+                candidate.settings,
+                budget,
+                plan.fraction,
+                split,
+                keep=keep,
+                trained_again=tested,
+                watched=plan.outer is not None,  # a final model's inner folds are the study's test folds
+            )
             for split, _ in plan.inner
         ]

@@ -8,6 +8,7 @@ def run_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     study, kind = state["study"], state["kind"]
     study = study | {
         "data": {"stretch": True, "intensity": "minmax" if kind == "volume" else "full_range"} | study["data"],
+        "folds": {"refit": True} | study.get("folds", {}),
         "search": {"validate_fixed": False} | study.get("search", {}),
     }
     preprocessing = {"kind": kind, "size": state["size"], "regions": study["data"].get("regions") or None}

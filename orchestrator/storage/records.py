@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ from data_prep.files import SCRATCH_NAME, whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.errors import StudyFailed
 from trainables.contract.request import Curve, FitResult
+from trainables.contract.trace import Trace
 
 SNAPSHOT_BYTES = 20 * 2**30
 SNAPSHOT_NAME = re.compile(r"[0-9a-f]{32,}")
@@ -38,6 +40,8 @@ class Record:
     weights_hash: str
     embeddings: np.ndarray | None = None
     gradcam: np.ndarray | None = None
+    part_hashes: Sequence[str] = ()  # of the weights of an average's models, each in a file that other fits may share
+    trace: Trace | None = None
 
 
 def read_record(run: Path, key: str) -> Record | None:
@@ -50,6 +54,8 @@ def read_record(run: Path, key: str) -> Record | None:
             if saved.zip.testzip():
                 raise DamagedRecord(file)
             arrays = {name: saved[name] for name in ("embeddings", "gradcam") if name in saved}
+            if "held_out_logits" in saved:
+                arrays["trace"] = Trace(saved["losses"], saved["held_out_epochs"], saved["held_out_logits"])
             return Record(saved["probabilities"], **json.loads(saved["facts"].tobytes()), **arrays)
     except (zipfile.BadZipFile, ValueError, EOFError, KeyError, NotImplementedError, RuntimeError):
         raise DamagedRecord(file) from None
@@ -68,22 +74,26 @@ class FitStore:
     def keep(self, key: str, result: FitResult | None, seconds: float) -> None:
         """Put a fit's record in place, after its weights. No result means that it diverged."""
         weights = (result and result.weights) or b""
-        if weights:
-            with whole_file(self._weights_file(key), durable=True, private=True) as file:
-                file.write_bytes(weights)
+        parts = {bytes_digest(content): content for content in result.part_weights} if result else {}
+        for name, content in ({key: weights} if weights else parts).items():
+            with whole_file(self._weights_file(name), durable=True, private=True) as file:
+                file.write_bytes(content)
         facts = {
             "curve": result.curve if result else [],
             "seconds": seconds,
             "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "diverged": result is None,
-            "weights_bytes": len(weights),
+            "weights_bytes": len(weights) + sum(map(len, result.part_weights if result else ())),
             "weights_hash": bytes_digest(weights),
+            "part_hashes": tuple(map(bytes_digest, result.part_weights if result else ())),
         }
         arrays: dict[str, Any] = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
         arrays["probabilities"] = result.probabilities if result else np.empty((0, 0), np.float32)
         if result:
             optional = {"embeddings": result.embeddings, "gradcam": result.gradcam}
             arrays |= {name: array for name, array in optional.items() if array is not None}
+        if result and (trace := result.trace):
+            arrays |= {"losses": trace.losses, "held_out_epochs": trace.epochs, "held_out_logits": trace.logits}
         with whole_file(_record_file(self._run, key), durable=True, private=True) as file:
             np.savez(file, **arrays)
 
@@ -95,19 +105,33 @@ class FitStore:
             raise self._discard(key, _record_file(self._run, key)) from None
         if record is None:
             return None
-        weights = self._weights_file(key)
-        if record.weights_bytes != (weights.stat().st_size if weights.exists() else 0):
-            raise self._discard(key, weights)
+        files = [self._weights_file(name) for name in record.part_hashes or [key]]
+        if record.weights_bytes != sum(file.stat().st_size for file in files if file.exists()):
+            raise self._discard(key, min(files, key=lambda file: file.stat().st_size if file.exists() else -1))
         # Only a kept model's curve is reported, and thousands of others would crowd the driver.
-        return replace(record, curve=record.curve if record.weights_bytes else [], embeddings=None, gradcam=None)
+        curve = record.curve if record.weights_bytes or record.embeddings is not None else []
+        return replace(record, curve=curve, embeddings=None, gradcam=None, trace=None)
 
     def weights(self, key: str) -> bytes:
+        """Of a fit that is no average, as they are stored. See `model_weights` for a network's."""
+        [content] = self.weights_of_each_model(key)
+        return content
+
+    def weights_of_each_model(self, key: str) -> list[bytes]:
         if (record := self.record(key)) is None:
             raise DamagedRecord(_record_file(self._run, key))
-        content = self._weights_file(key).read_bytes()
-        if bytes_digest(content) != record.weights_hash:
-            raise self._discard(key, self._weights_file(key))
-        return content
+        contents = []
+        for name, expected in [(one, one) for one in record.part_hashes] or [(key, record.weights_hash)]:
+            contents.append(self._weights_file(name).read_bytes())
+            if bytes_digest(contents[-1]) != expected:
+                raise self._discard(key, self._weights_file(name))
+        return contents
+
+    def trace(self, key: str) -> Trace | None:
+        """Of a watched fit that is done. It is read afresh, as the driver holds none."""
+        with contextlib.suppress(DamagedRecord):
+            return record.trace if (record := read_record(self._run, key)) else None
+        return None
 
     def load(self, name: str) -> bytes | None:
         try:

@@ -55,7 +55,7 @@ def whole_weights(stored: Sequence[bytes], files: Iterable[WeightsFile]) -> byte
     states = [safetensors.torch.load(content) for content in stored]
     if len(states) == 1 and LEFT_OUT not in states[0]:
         return stored[0]
-    files = list(files)
+    files = list(files) if any(LEFT_OUT in state for state in states) else []
     states = [with_pretrained(state, files) for state in states]
     if len(states) == 1:
         return safetensors.torch.save(states[0])

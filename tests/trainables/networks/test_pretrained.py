@@ -12,6 +12,7 @@ from trainables.contract.references import RecipeReference, WeightsFile
 from trainables.contract.request import RecipeError
 from trainables.inference import prediction
 from trainables.networks import pretrained
+from trainables.networks.stored_weights import whole_weights
 from trainables.recipes import catalogue
 from trainables.training.fit import run_fit
 
@@ -57,11 +58,12 @@ def test_a_users_recipe_gets_a_timm_models_weights_as_the_built_in_one_does(
     pixels, labels, _ = planted(14, (3, 32, 32))
     on_a_worker = found.at(file.rename(tmp_path / "sent"))
     result = run_fit(request_for(recipe, chosen, labels, keep_model=True, pretrained=on_a_worker), pixels)
-    saved = safetensors.torch.load(result.weights)
+    weights = whole_weights([result.weights], [on_a_worker])
+    saved = safetensors.torch.load(weights)
     assert all(torch.equal(saved[f"encoder.model.{n}"], t) for n, t in model.state_dict().items() if n[:2] != "fc")
 
     on_a_worker.path.unlink()
-    again = prediction.predict(recipe, chosen, 2, result.weights, pixels[-8:])
+    again = prediction.predict(recipe, chosen, 2, weights, pixels[-8:])
     np.testing.assert_array_equal(again.probabilities, result.probabilities)
     with pytest.raises(RecipeError, match="ask for pretrained weights"):
         run_fit(request_for(recipe, chosen, labels), pixels)

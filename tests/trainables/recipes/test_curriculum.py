@@ -7,8 +7,9 @@ import safetensors.torch
 import torch
 
 from tests.trainables.tiny_fits import CURRICULUM, image_fit, planted, request_for
-from trainables.contract.references import RecipeReference
+from trainables.contract.references import RecipeReference, WeightsFile
 from trainables.inference import prediction
+from trainables.networks.stored_weights import whole_weights
 from trainables.recipes import catalogue
 from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.loop import StageRun
@@ -71,10 +72,11 @@ def test_a_linear_probe_keeps_the_local_weights_and_predicts_without_their_file(
     result = run_fit(
         replace(request, pretrained=catalogue.pretrained_file(RecipeReference("curriculum"), request.settings)), pixels
     )
-    saved = safetensors.torch.load(result.weights)
+    weights = whole_weights([result.weights], [WeightsFile.read(file)])
+    saved = safetensors.torch.load(weights)
     assert all(torch.equal(saved[f"encoder.model.{n}"], t) for n, t in model.state_dict().items() if n[:2] != "fc")
     file.unlink()
-    again = prediction.predict(RecipeReference("curriculum"), request.settings, 2, result.weights, pixels[-8:])
+    again = prediction.predict(RecipeReference("curriculum"), request.settings, 2, weights, pixels[-8:])
     np.testing.assert_array_equal(again.probabilities, result.probabilities)
 
 
