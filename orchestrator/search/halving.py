@@ -72,8 +72,9 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
     count = len(shared) + adaptive
     refit = folds.outer_split(outer, fraction)
     inner: InnerFolds = []
-    # A threshold and a calibration need inner predictions even where there is nothing to choose.
-    if count > 1 or outer is None or not study.folds.refit:
+    member = any(method in members for members in study.ensembles.values())
+    # A threshold, a calibration and an ensemble need inner predictions even where there is nothing to choose.
+    if count > 1 or member or outer is None or not study.folds.refit:
         inner = folds.inner_folds(outer, fraction)
     elif study.search.validate_fixed:
         with suppress(InputError):  # too few folds or patients: the scores do not need them, and `check` says so
@@ -98,7 +99,8 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
 def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
     """Every search of a study, the largest fraction first, so that the headline is ready soonest."""
     copies = len(fold_plans) * len(study.label_fractions) * len(fold_plans[0].outer_folds)
-    one_of_each = [plan_search(study, fold_plans[0], method, study.label_fractions[-1], 0) for method in study.methods]
+    methods = study.fitted_methods
+    one_of_each = [plan_search(study, fold_plans[0], method, study.label_fractions[-1], 0) for method in methods]
     if (fits := copies * sum(plan.fits for plan in one_of_each)) > MAX_FITS:
         raise InputError(
             f"This study plans up to {fits:,} fits, and the limit is {MAX_FITS:,}. "
@@ -108,7 +110,7 @@ def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
         plan_search(study, folds, method, fraction, outer)
         for folds in fold_plans
         for fraction in reversed(study.label_fractions)
-        for method in study.methods
+        for method in methods
         for outer in folds.outer_folds
     ]
 

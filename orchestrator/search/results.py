@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from orchestrator.search.ensembles import Ensembles, Tested, name_of
 from orchestrator.search.halving import Search
 from orchestrator.search.schedule import Schedule
 from orchestrator.storage.tables import CASE, TableName, columns_of
@@ -13,10 +16,14 @@ from orchestrator.storage.tables import CASE, TableName, columns_of
 Row = tuple[object, ...]  # in the order of its table's columns
 
 
-def result_tables(schedule: Schedule | None, classes: list[str]) -> dict[TableName, pd.DataFrame]:
+def result_tables(
+    schedule: Schedule | None, classes: list[str], ensembles: Ensembles | None = None
+) -> dict[TableName, pd.DataFrame]:
+    combined = list(ensembles.finished(schedule)) if schedule and ensembles else []
     sources: dict[TableName, Callable[[Schedule], Iterator[Row]]] = {
-        "predictions": _predictions,
-        "inner_predictions": _inner_predictions,
+        "predictions": partial(_predictions, combined),
+        "inner_predictions": partial(_inner_predictions, combined),
+        "ensembles": lambda _: _weights(combined),
         "search": _candidates,
         "outer_fits": _outer_fits,
         "curves": _curves,
@@ -31,7 +38,7 @@ def result_tables(schedule: Schedule | None, classes: list[str]) -> dict[TableNa
 def _searches(schedule: Schedule) -> Iterator[tuple[Row, Search]]:
     """In the study file's order, each with its values of the SEARCH columns."""
     methods = list(schedule.maker.study.methods)
-    named = [((s.plan.method, s.plan.fraction, s.plan.repeat, s.plan.outer), s) for s in schedule.searches]
+    named = [(name_of(search), search) for search in schedule.searches]
     yield from sorted(named, key=lambda one: (methods.index(one[0][0]), *one[0][1:]))
 
 
@@ -40,17 +47,27 @@ def _cases(schedule: Schedule, rows: np.ndarray, probabilities: np.ndarray) -> I
     return zip(*(samples[column].iloc[rows].tolist() for column in CASE), *probabilities.T.tolist(), strict=True)
 
 
-def _predictions(schedule: Schedule) -> Iterator[Row]:
+def _predictions(combined: list[Tested], schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if record := schedule.refit_record(search):
             for rows in search.plan.refit.held_out.values():
                 yield from ((*name, *case) for case in _cases(schedule, rows, record.probabilities))
+    for name, _, rows, probabilities in combined:
+        yield from ((*name, *case) for case in _cases(schedule, rows, probabilities))
 
 
-def _inner_predictions(schedule: Schedule) -> Iterator[Row]:
-    for name, search in _searches(schedule):
-        for inner, rows, probabilities in search.inner_predictions(search.winner) if search.winner else []:
+def _inner_predictions(combined: list[Tested], schedule: Schedule) -> Iterator[Row]:
+    searched = [
+        (name, search.inner_predictions(search.winner)) for name, search in _searches(schedule) if search.winner
+    ]
+    for name, folds in [*searched, *((name, ensemble.inner) for name, ensemble, _, _ in combined)]:
+        for inner, rows, probabilities in folds:
             yield from ((*name, *case, inner.rpartition("/")[2]) for case in _cases(schedule, rows, probabilities))
+
+
+def _weights(combined: list[Tested]) -> Iterator[Row]:
+    for name, ensemble, _, _ in combined:
+        yield from ((*name, member, term.weight, json.dumps(asdict(term))) for member, term in ensemble.terms.items())
 
 
 def _candidates(schedule: Schedule) -> Iterator[Row]:

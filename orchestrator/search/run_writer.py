@@ -2,6 +2,7 @@
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest
+from orchestrator.search.ensembles import Ensembles
 from orchestrator.search.folds import folds_table
 from orchestrator.search.results import result_tables
 from orchestrator.search.schedule import Schedule
@@ -37,6 +38,7 @@ class RunWriter:
         )
         self._data_hash, self._descriptions = data_hash(cohort), describe_methods(with_copies.methods)
         self._folds = folds_table(cohort.samples, plan.folds)
+        self._ensembles = Ensembles(plan.folds[0].units)
         self._folds_hash = hash_of_folds(self._folds)
         copies = {name: method.recipe.file for name, method in with_copies.methods.items()}
         self._recipe_files = {name: file.relative_to(folder.path).as_posix() for name, file in copies.items() if file}
@@ -48,7 +50,7 @@ class RunWriter:
         if not (state.complete and was_complete):
             state.as_incomplete().write(self._files)
         if self._saved != (counts := (state.fits_done, state.fits_failed)):
-            tables = result_tables(schedule, state.classes)
+            tables = result_tables(schedule, state.classes, self._ensembles)
             tables["folds"] = self._folds
             for name, table in tables.items():
                 write_run_table(self._files, name, table, state.classes, state.study.folds.repeats)

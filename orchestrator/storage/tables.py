@@ -10,7 +10,7 @@ from data_prep.owned_folder import OwnedFolder
 if TYPE_CHECKING:
     import pandas as pd
 
-TableName = Literal["folds", "predictions", "inner_predictions", "search", "outer_fits", "fits", "curves"]
+TableName = Literal["folds", "predictions", "inner_predictions", "search", "outer_fits", "fits", "curves", "ensembles"]
 
 SEARCH = ["method", "fraction", "repeat", "outer"]  # these name one search
 CASE = ["sample", "patient", "label"]
@@ -22,12 +22,13 @@ COLUMNS: dict[TableName, list[str]] = {
     "search": [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings"],
     "outer_fits": [*SEARCH, "settings", "status", "key"],
     "fits": [*SEARCH[:3], "held_out", "budget", "settings", "seconds", "status", "finished", "role", "key"],
+    "ensembles": [*SEARCH, "member", "weight", "term"],
     "curves": [*SEARCH, "stage", "epoch", "loss"],
 }
 # Written only with several repeats, only with a single split, only with own folds, and only since format 2.
 OPTIONAL = ("repeat", "part", "fold", "unit")
 IDS = (*CASE, "unit", "fold")
-TEXT = ("method", *IDS, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
+TEXT = ("method", "member", *IDS, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
 EXACT = ("fraction", "min_fraction")  # compared with the study's own numbers, so parsed to the last bit
 
 

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from data_prep.settings import DataSettings, Section
+from orchestrator.study.ensembles import members_by_ensemble, with_members
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
 from orchestrator.study.report_settings import ReportSettings
@@ -84,13 +85,24 @@ class Study(Section):
     report: ReportSettings = ReportSettings()
     note: str | None = None
 
+    @property
+    def ensembles(self) -> dict[str, list[str]]:
+        """Each ensemble's members, none of which is an ensemble."""
+        return members_by_ensemble(self.methods)
+
+    @property
+    def fitted_methods(self) -> dict[str, Method]:
+        """Those that have fits of their own: all but the ensembles."""
+        ensembles = self.ensembles
+        return {name: method for name, method in self.methods.items() if name not in ensembles}
+
     @field_validator("methods")
     @classmethod
     def _check_methods(cls, methods: dict[str, Method], info: ValidationInfo) -> dict[str, Method]:
         """Only a reader of study files gives a check: a finished run's recipe files may be gone, or not be trusted."""
         check = (info.context or {}).get("check_method", lambda method: method)
         checked = {}
-        for name, written in methods.items():
+        for name, written in with_members(methods).items():
             try:
                 checked[name] = check(written)
             except KeyFault as fault:

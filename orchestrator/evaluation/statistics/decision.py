@@ -14,22 +14,25 @@ def fit_decision(
     labels: np.ndarray, probabilities: np.ndarray, positive: int | None, target_sensitivity: float | None = None
 ) -> Decision:
     """For two classes, the threshold aims at `target_sensitivity`, or without one is Youden's."""
-    classes = probabilities.shape[1]
-    counts = np.bincount(labels, minlength=classes)
-    if np.count_nonzero(counts) < 2:
+    if np.count_nonzero(np.bincount(labels)) < 2:
         raise InputError("The inner predictions hold fewer than two classes, so nothing can be calibrated on them.")
-    # Platt's softened targets keep the slope finite where the classes separate perfectly.
-    doubt = 1 / (counts[labels, None] + 2)
-    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
-    features = _features(probabilities, positive)
-    fitted = fit_softmax(features, targets, offset=0.0)
-    if fitted[0] < SMALLEST_SLOPE:
-        rest = fit_softmax(features[..., 1:], targets, offset=SMALLEST_SLOPE * features[..., 0])
-        fitted = np.r_[SMALLEST_SLOPE, rest]
+    fitted = fit_slope(_features(probabilities, positive), labels)
     if positive is None:
         return Decision(float(fitted[0]))
     threshold = _threshold(labels == positive, probabilities[:, positive], target_sensitivity)
     return Decision(float(fitted[0]), float(fitted[1]), threshold, target_sensitivity)
+
+
+def fit_slope(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The parameters for features (samples, classes, parameters). The first is a slope, and stays above zero."""
+    classes = features.shape[1]
+    # Platt's softened targets keep the slope finite where the classes separate perfectly.
+    doubt = 1 / (np.bincount(labels)[labels, None] + 2)
+    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    fitted = fit_softmax(features, targets, offset=0.0)
+    if fitted[0] >= SMALLEST_SLOPE:
+        return fitted
+    return np.append(SMALLEST_SLOPE, fit_softmax(features[..., 1:], targets, offset=SMALLEST_SLOPE * features[..., 0]))
 
 
 def apply_decision(

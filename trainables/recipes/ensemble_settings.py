@@ -1,0 +1,18 @@
+"""`ensemble`: other methods' predictions, combined. It trains nothing, so it has settings and no recipe class."""
+
+from dataclasses import dataclass
+
+from trainables.contract.settings import RecipeSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleSettings(RecipeSettings):
+    of: tuple[str, ...] = ()  # the names of methods of the same study
+
+    def describe(self) -> list[str]:
+        return [
+            "The ensemble combined the methods {of}, with no further training.",
+            "Each one's log-probabilities were standardised, with outlying values drawn in, and were summed with "
+            "non-negative weights from a penalised logistic regression on the inner predictions of that outer fold.",
+            "The ensemble's own inner predictions used weights that had been fitted without the patients in question.",
+        ]
