@@ -1,5 +1,6 @@
 """A study: everything that a study file can say."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -30,7 +31,16 @@ class FoldSettings(Section):
     inner: Literal["shared"] | int = "shared"
     repeats: int = Field(1, ge=1, le=100)
     split: tuple[Share, Share, Share] | Literal["column"] | None = None  # train, validation, test; or the manifest's
-    refit: bool = True  # false: test a model that left its validation patients out
+    # auto: test the average of a network's inner models. false: test one of them
+    refit: bool | Literal["auto"] = "auto"
+
+    @field_validator("refit", mode="wrap")
+    @classmethod
+    def _auto_or_a_boolean(cls, refit: Any, parse: Callable[[Any], Any]) -> Any:
+        try:
+            return parse(refit)
+        except ValueError:
+            raise ValueError(f"expected auto, true or false, found {refit!r}") from None
 
     @field_validator("inner", mode="before")
     @classmethod
