@@ -6,10 +6,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest, seed_from
+from orchestrator.search.encodings import Encoding
 from orchestrator.search.folds import Split
+from orchestrator.search.linear_inputs import Inputs, LinearInputs
 from orchestrator.study.named_files import other_inputs
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
@@ -19,6 +22,7 @@ from trainables.devices.description import Precision
 from trainables.recipes import catalogue
 
 PUBLISHED = "timm:"
+HEAD_LIBRARY = "scikit-learn"  # its version decides linear fits alone
 PREDICTION_WORK = 0.03  # of predicting a sample, against training on it for all of a usual fit's epochs
 
 
@@ -34,6 +38,7 @@ class Fit:
     fraction: float
     split: Split
     request: FitRequest
+    encoding: Encoding | None = None  # whose features it waits for
 
     @property
     def work(self) -> float:
@@ -62,8 +67,23 @@ class _SplitFacts:
     labelled: np.ndarray | None
     labels: np.ndarray
     lesions: list[list[list[float]]]
+    labels_hash: str
     training_hash: str
     held_out_hash: str
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """What all of one candidate's fits share."""
+
+    recipe: RecipeReference
+    settings: SettingValues
+    pretrained: WeightsFile | None
+    files_read: list[str]  # by content
+    keyed: SettingValues  # the settings as a key holds them
+    inputs: Inputs | None = None  # this and the rest are a linear candidate's
+    encoding: Encoding | None = None
+    key: str = ""
 
 
 def weights_name(source: WeightsSource) -> str:
@@ -81,9 +101,18 @@ class FitMaker:
         precision: Precision,
         code: Mapping[str, str] | None = None,
         copies: Mapping[str, Path] | None = None,
+        run: Path | None = None,
     ) -> None:
-        """`code` is what is installed; format 1's keys have none. `copies` stand in for the weights that are named."""
-        self._code, self._copies = [code] if code else [], {} if copies is None else copies
+        """`code` is what is installed; format 1's keys have none. `copies` stand in for the weights that are named.
+
+        Linear fits keep their arrays in `run`, which is by default the folder that holds the cohort's.
+        """
+        self._code = [{name: version for name, version in code.items() if name != HEAD_LIBRARY}] if code else []
+        self._head_library = code and code.get(HEAD_LIBRARY)
+        self._copies = {} if copies is None else copies
+        self._linear_inputs = LinearInputs(cohort, run or cohort.folder.parent)
+        self._rows_hash = cache(Inputs.hash_of)
+        self._candidates: dict[tuple[str, str], _Candidate] = {}
         self._read_copy = cache(WeightsFile.read)
         self.study, self.cohort, self.precision = study, cohort, precision
         self.labels = cohort.samples["label"].map({name: i for i, name in enumerate(cohort.classes)}).to_numpy(int)
@@ -104,11 +133,32 @@ class FitMaker:
         trained_again: bool = False,
         watched: bool = False,
     ) -> Fit:
-        recipe = self.study.methods[method].recipe
-        settings = settings_of(self.study.methods[method], searched)
-        pretrained = self._pretrained(recipe, settings)
-        facts = self._facts(split)
-        read = [self._copies[name] for name in other_inputs([dict(settings)]) if self._code and name in self._copies]
+        if (name := (method, repr(searched))) not in self._candidates:
+            self._candidates[name] = self._candidate(method, searched)
+        candidate, facts = self._candidates[name], self._facts(split)
+        # `finalize` can save only the first repeat's models at the largest fraction. Format 1 kept every one.
+        weightless = bool(keep and self._code and (split.repeat or fraction < self.study.label_fractions[-1]))
+        kept = "weightless" if weightless else keep
+        recipe, settings, pretrained = candidate.recipe, candidate.settings, candidate.pretrained
+        if candidate.inputs:
+            rows = self._rows_hash(candidate.inputs, split)
+            key = digest(candidate.key, split.repeat, rows, facts.labels_hash, kept)[:32]
+            request = FitRequest(
+                recipe=recipe,
+                settings=settings,
+                budget=1.0,
+                precision="float32",
+                seed=facts.seed,
+                classes=len(self.cohort.classes),
+                train=split.train,
+                labels=facts.labels,
+                lesions=(),
+                held_out=tuple(split.held_out.values()),
+                keep_model=keep,
+                keep_weights=not weightless,
+                arrays=candidate.inputs.arrays,
+            )
+            return Fit(key, method, fraction, split, request, candidate.encoding)
         lineage = digest(
             recipe.name,
             self._recipe_version(recipe),
@@ -119,13 +169,9 @@ class FitMaker:
             facts.training_hash,
             *self._code,
             *self._proportions,
-            *(copy.parent.name for copy in read),  # a copy's folder is named by its content
+            *candidate.files_read,
         )[:32]
-        # Weights count by their content, in the lineage, and not by where they lie.
-        keyed = {**settings, "weights": None} if pretrained else settings
-        # `finalize` can save only the first repeat's models at the largest fraction. Format 1 kept every one.
-        weightless = bool(keep and self._code and (split.repeat or fraction < self.study.label_fractions[-1]))
-        key = digest(lineage, keyed, round(budget, 9), "weightless" if weightless else keep, facts.held_out_hash)[:32]
+        key = digest(lineage, candidate.keyed, round(budget, 9), kept, facts.held_out_hash)[:32]
         request = FitRequest(
             recipe=recipe,
             settings=settings,
@@ -149,6 +195,29 @@ class FitMaker:
         )
         return Fit(key, method, fraction, split, request)
 
+    def _candidate(self, method: str, searched: SettingValues) -> _Candidate:
+        recipe = self.study.methods[method].recipe
+        settings = settings_of(self.study.methods[method], searched)
+        pretrained = self._pretrained(recipe, settings)
+        named = [name for name in other_inputs([dict(settings)]) if self._code and name in self._copies]
+        read = [self._copies[name].parent.name for name in named]  # a copy's folder is named by its content
+        # Weights count by their content, and not by where they lie.
+        keyed = {**settings, "weights": None} if pretrained else settings
+        candidate = _Candidate(recipe, settings, pretrained, read, keyed)
+        if not catalogue.is_linear(recipe):
+            return candidate
+        linear, encoding = catalogue.linear_settings(recipe, settings), None
+        code = digest(recipe.name, self._recipe_version(recipe), *self._code)
+        if (of_encoder := linear.encoder_settings()) is not None:
+            of_encoder = {**of_encoder, "weights": None} if pretrained else {**of_encoder}
+            key = digest(
+                code, to_jsonable_python(of_encoder), pretrained and pretrained.digest, read, self._proportions
+            )
+            encoding = Encoding(key[:32], recipe, settings, pretrained)
+        key = digest(code, self._head_library, keyed, len(self.cohort.classes), encoding and encoding.key)
+        inputs = self._linear_inputs.of(encoding, tuple(linear.columns))
+        return replace(candidate, inputs=inputs, encoding=encoding, key=key)
+
     def _pretrained(self, recipe: RecipeReference, settings: SettingValues) -> WeightsFile | None:
         if copy := self._copies.get(weights_name(catalogue.weights_source(recipe, settings))):
             return self._read_copy(copy)
@@ -166,6 +235,7 @@ class FitMaker:
             labelled=labelled,
             labels=labels,
             lesions=lesions,
+            labels_hash=digest(labels.tolist()),
             training_hash=digest([hashes[row] for row in split.train], labels.tolist(), lesions, *places),
             held_out_hash=digest([[hashes[row] for row in rows] for rows in split.held_out.values()]),
         )

@@ -10,6 +10,7 @@ from data_prep.errors import InputError
 from data_prep.manifest.samples import Manifest, read_manifest
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.observer import Observer
+from orchestrator.search.columns import check_columns
 from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
 from orchestrator.study.recipe_settings import corners_of, with_defaults_for
@@ -33,6 +34,7 @@ class StudyPlan:
         edges = study.data.preprocessing(manifest.kind).shape
         methods = {name: with_defaults_for(edges, method) for name, method in study.methods.items()}
         study = study.model_copy(update={"methods": methods})
+        check_columns(study, manifest)
         check_subgroups(
             [*study.report.subgroups, *(study.report.characteristics or [])], list(manifest.samples.columns)
         )

@@ -9,10 +9,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
+from data_prep.manifest.headers import header_key
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
+from trainables.contract.linear import LinearSettings
 from trainables.contract.request import RecipeError, SettingValues
+from trainables.contract.settings import RecipeSettings
 from trainables.recipes import catalogue
 
 CORNERS_CHECKED = 512
@@ -52,9 +55,13 @@ def checked_method(written: Method, folder: Path) -> Method:
     """The method with its files resolved, its values in the recipe's types and its defaults filled in."""
     method = _with_files_resolved(written, folder)
     try:
-        types = {field.name: field.type for field in dataclasses.fields(catalogue.settings_type(method.recipe))}
+        settings_type = catalogue.settings_type(method.recipe)
     except RecipeError as error:
         raise KeyFault(str(error), "recipe") from None
+    method = _with_default_ranges(method, settings_type)
+    if issubclass(settings_type, LinearSettings) and "columns" in method.settings:
+        method = Method(method.recipe, {**method.settings, "columns": _column_lists(method.settings["columns"])})
+    types = {field.name: field.type for field in dataclasses.fields(settings_type)}
     for name in method.settings:
         if name not in types:
             raise KeyFault(unknown(name, types, "setting"), name)
@@ -80,6 +87,26 @@ def with_defaults_for(edges: tuple[int, ...], method: Method) -> Method:
     given = {**method.settings, **{name: searched.low for name, searched in method.ranges.items()}}
     defaults = catalogue.settings_type(method.recipe).defaults_for(edges, given)
     return Method(method.recipe, {**defaults, **method.settings})
+
+
+def _with_default_ranges(method: Method, settings_type: type[RecipeSettings]) -> Method:
+    try:
+        ranges = {name: Range.parse(written) for name, written in settings_type.default_ranges.items()}
+    except ValueError as error:
+        raise KeyFault(f"in the recipe's default_ranges: {error}", "recipe") from None
+    return Method(method.recipe, {**ranges, **method.settings})
+
+
+def _column_lists(written: object) -> Range | list[str]:
+    """One name may stand for a list of it, and a header may look like a number."""
+    if isinstance(written, Range):
+        if written.kind != "choice":
+            raise KeyFault("its range must be a `choice` of lists, as in {choice: [[age], [age, sex]]}", "columns")
+        return Range("choice", tuple(map(_column_lists, written.values)))
+    names = written if isinstance(written, list | tuple) else [] if written is None else [written]
+    if odd := [name for name in names if isinstance(name, bool) or not isinstance(name, str | int | float)]:
+        raise KeyFault(f"expected a column's header, found {odd[0]!r}: put it in quotes", "columns")
+    return list({header_key(str(name)): str(name) for name in names}.values())
 
 
 def _with_files_resolved(method: Method, folder: Path) -> Method:
