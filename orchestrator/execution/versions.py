@@ -7,8 +7,8 @@ import importlib.util
 import platform
 from pathlib import Path
 
-DECIDING = ("nestfold", "torch", "timm")
-REPORTED = (*DECIDING, "ray", "optuna", "numpy", "scipy", "scikit-learn", "pandas", "nibabel", "simpleitk", "pillow")
+DECIDING = ("nestfold", "torch", "timm", "scikit-learn")
+REPORTED = (*DECIDING, "ray", "optuna", "numpy", "scipy", "pandas", "nibabel", "simpleitk", "pillow")
 
 
 def versions(packages: tuple[str, ...] = REPORTED) -> dict[str, str]:
