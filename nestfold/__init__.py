@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from orchestrator.study.reading import load_study as load_study
     from orchestrator.study.schema import Study as Study
     from trainables.contract.augmentation import Augmentation as Augmentation
+    from trainables.contract.linear import Encoded as Encoded
+    from trainables.contract.linear import LinearRecipe as LinearRecipe
+    from trainables.contract.linear import LinearSettings as LinearSettings
     from trainables.contract.patches import Patches as Patches
     from trainables.contract.recipe import Batch as Batch
     from trainables.contract.recipe import LinearProbe as LinearProbe
@@ -48,6 +51,7 @@ _HOMES = {
     "orchestrator.study.reading": ("build_study", "load_study"),
     "trainables.contract.augmentation": ("Augmentation",),
     "trainables.training.contract_check": ("check_recipe",),
+    "trainables.contract.linear": ("Encoded", "LinearRecipe", "LinearSettings"),
     "trainables.contract.patches": ("Patches",),
     "trainables.contract.recipe": ("Batch", "LinearProbe", "Network", "Recipe", "Stage", "Task", "cross_entropy"),
     "trainables.contract.request": ("RecipeError",),
