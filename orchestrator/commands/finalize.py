@@ -124,7 +124,7 @@ def _chosen(name: str | None, methods: Mapping[str, Method]) -> str:
 
 def _cohort_as_it_ran(folder: RunFolder, state: RunState) -> Cohort:
     with suppress(OSError, ValueError, TypeError, LookupError):
-        if data_hash(cohort := Cohort.open(folder.prepared)) == state.data_hash:
+        if data_hash(cohort := Cohort.open(folder.prepared), state.study) == state.data_hash:
             return cohort
     raise InputError(f"{folder.prepared} is missing, or is not what the study ran on. `nestfold run` makes it again.")
 

@@ -63,7 +63,7 @@ def prepared_run(
         plan = plan.audited(cohort)
         plan.check_recipes(cohort)
         searches = plan.searches
-        if earlier.state and earlier.state.data_hash == data_hash(cohort):
+        if earlier.state and earlier.state.data_hash == data_hash(cohort, earlier.state.study):
             searches = with_earlier_candidates(searches, study, folder.path, earlier.state)
         provenance = Provenance.of(earlier.state)
         published = {name: copy for name, copy in provenance.input_files.items() if name.startswith(PUBLISHED)}

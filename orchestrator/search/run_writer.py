@@ -2,6 +2,7 @@
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest
+from orchestrator.search.columns import cells_hash
 from orchestrator.search.ensembles import Ensembles
 from orchestrator.search.folds import folds_table
 from orchestrator.search.results import result_tables
@@ -15,8 +16,9 @@ from orchestrator.study.descriptions import describe_methods
 from orchestrator.study.schema import Study
 
 
-def data_hash(cohort: Cohort) -> str:
-    return digest(cohort.samples[CASE].to_numpy().tolist(), cohort.lesions, cohort.pixel_hashes)
+def data_hash(cohort: Cohort, study: Study) -> str:
+    cells = filter(None, [cells_hash(cohort.samples, study)])
+    return digest(cohort.samples[CASE].to_numpy().tolist(), cohort.lesions, cohort.pixel_hashes, *cells)
 
 
 class RunWriter:
@@ -36,7 +38,7 @@ class RunWriter:
             provenance,
             seen,
         )
-        self._data_hash, self._descriptions = data_hash(cohort), describe_methods(with_copies.methods)
+        self._data_hash, self._descriptions = data_hash(cohort, plan.study), describe_methods(with_copies.methods)
         self._folds = folds_table(cohort.samples, plan.folds)
         self._ensembles = Ensembles(plan.folds[0].units)
         self._folds_hash = hash_of_folds(self._folds)
