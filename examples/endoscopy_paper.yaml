@@ -24,7 +24,7 @@ methods:
     patch_size: 256
     patch_epochs: 25
     epochs: 25
-    finetune: head
+    finetune: head-by-epochs
     batch_size: 8
     lr: 1e-3
   no_curriculum: &whole_images {<<: *paper, patch_epochs: 0, finetune: all}

@@ -13,6 +13,7 @@ quick = settings(
 )
 CONTRASTIVE = {"depth": 10, "width": 4, "epochs": 2, "batch_size": 8, "lr": 3e-3}
 CURRICULUM = {"model": "test_resnet", "pretrained": False, "patch_size": 16, "patch_epochs": 1, "epochs": 2}
+CURRICULUM["finetune"] = "head-by-epochs"
 
 
 def planted(count, shape, classes=2, lesion=4, seed=0):

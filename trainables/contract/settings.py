@@ -85,6 +85,11 @@ class Settings(RecipeSettings):
             "Axes of equal size and spacing were also randomly swapped.": self.symmetries == "all",
             "The cross-entropy was weighted inversely to the classes' shares of the training set.": self.class_weights,
             "Batches held each class equally.": self.balanced_batches,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds] + self.describe_prediction()
+
+    def describe_prediction(self) -> list[str]:
+        sentences = {
             "Predictions were averaged over flips of each test sample.": self.test_flips,
             "Each model was an ensemble of {ensemble} such networks.": self.ensemble > 1,
         }

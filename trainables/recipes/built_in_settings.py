@@ -61,11 +61,11 @@ class CurriculumSettings(TimmSettings):
     patch_size: int = setting(256, ge=8)
     patch_epochs: int = setting(25, ge=0, le=100_000)
     patches_per_image: int = setting(4, ge=1, le=64)
-    finetune: Literal["head", "all"] = "head"
+    finetune: Literal["head", "head-by-epochs", "all"] = "head"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.pretrained and self.patch_epochs == 0 and self.finetune == "head":
+        if not self.pretrained and self.patch_epochs == 0 and self.finetune != "all":
             raise ValueError("pretrained: false with patch_epochs: 0 never trains the encoder: set finetune: all")
 
     def describe(self) -> list[str]:
@@ -75,12 +75,18 @@ class CurriculumSettings(TimmSettings):
             "All layers were first trained for {patch_epochs} epochs on patches of {patch_size} pixels, "
             "{patches_per_image} an image, drawn around the lesion where one was marked."
         )
-        layers = "The last layer alone was" if self.finetune == "head" else "All layers were"
+        then = " then" if self.patch_epochs else ""
+        first = [f"The network was timm's {{model}}, started from {start}.", *([patches] if self.patch_epochs else [])]
+        if self.finetune != "head":
+            layers = "All layers were" if self.finetune == "all" else "The last layer alone was"
+            whole = f"{layers}{then} trained on whole images, with the cross-entropy loss."
+            return [*first, whole, *self.describe_training()]
+        training = self.describe_training() if self.patch_epochs else self.describe_prediction()
+        weighted = "class-weighted " if self.class_weights or self.balanced_batches else ""
         return [
-            f"The network was timm's {{model}}, started from {start}.",
-            *([patches] if self.patch_epochs else []),
-            f"{layers}{' then' if self.patch_epochs else ''} trained on whole images, with the cross-entropy loss.",
-            *self.describe_training(),
+            *first,
+            *(sentence.replace("{epochs}", "{patch_epochs}") for sentence in training),
+            f"The last layer alone was{then} fitted to whole images, as a {weighted}logistic regression.",
         ]
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:

@@ -3,7 +3,7 @@
 from torch import nn
 
 from trainables.contract.patches import Patches
-from trainables.contract.recipe import Network, Recipe, Stage, Task
+from trainables.contract.recipe import LinearProbe, Network, Recipe, Stage, Task
 from trainables.networks.timm_encoder import TimmEncoder
 from trainables.recipes.built_in_settings import CurriculumSettings
 
@@ -16,15 +16,15 @@ class Curriculum(Recipe):
         encoder = TimmEncoder(self.settings.model, task.pretrained_file, task.channels)
         return Network(encoder, nn.Linear(encoder.features, task.classes))
 
-    def stages(self, task: Task) -> list[Stage]:
+    def stages(self, task: Task) -> list[Stage | LinearProbe]:
         chosen = self.settings
-        return [
-            self.stage(
-                task,
-                name="patches",
-                epochs=chosen.patch_epochs,
-                patches=Patches(chosen.patch_size, chosen.patches_per_image),
-                independent_of=("epochs", "finetune", "test_flips", "ensemble"),
-            ),
-            self.stage(task, name="images", frozen_encoder=chosen.finetune == "head"),
-        ]
+        patches = self.stage(
+            task,
+            name="patches",
+            epochs=chosen.patch_epochs,
+            patches=Patches(chosen.patch_size, chosen.patches_per_image),
+            independent_of=("epochs", "finetune", "test_flips", "ensemble"),
+        )
+        if chosen.finetune == "head":
+            return [patches, LinearProbe(name="images", class_weights=chosen.class_weights or chosen.balanced_batches)]
+        return [patches, self.stage(task, name="images", frozen_encoder=chosen.finetune != "all")]

@@ -1,22 +1,26 @@
 """One fit, as a pure function from a request and the pixels to held-out predictions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import chain
 from typing import get_args
 
 import numpy as np
 import torch
+from torch import nn
 
 from trainables.contract.recipe import LinearProbe, Network, Recipe, Stage, Task
 from trainables.contract.request import Curve, EpochLoss, FitRequest, FitResult, RecipeError, Snapshots
-from trainables.contract.settings import RateSchedule
+from trainables.contract.settings import RateSchedule, Settings
 from trainables.devices import hardware, seeds
 from trainables.inference.prediction import predict_groups
 from trainables.kernels.determinism import repeatable
 from trainables.networks import building
+from trainables.networks.frozen import Remembering, folded, with_encoder
 from trainables.recipes import catalogue
 from trainables.training.linear_probe import solve_head
-from trainables.training.loop import StageRun, frozen_features
+from trainables.training.loop import StageRun, encodes_once, frozen_features
 from trainables.training.snapshots import SnapshotKeeper
 from trainables.training.training_set import TrainingSet
 from trainables.training.watching import Watcher
@@ -89,10 +93,12 @@ class PreparedFit:
             if isinstance(stage, LinearProbe):
                 weights = self.data.class_weights if stage.class_weights else None
                 seeds.seed_globals(self.request.seed, member, stage.name)
-                features = frozen_features(network, self.data, self.request)
+                features = frozen_features(self._frozen(network), self.data, self.request)
                 losses = [solve_head(network.head, features, self.data.labels, weights)]
             else:
                 run = run or StageRun(network, stage, self.data, self.request, member)
+                if self._shared_encoder:
+                    run.features = frozen_features(self._frozen(network), self.data, self.request)
                 while run.step < run.steps:
                     run.advance()
                     if watcher and run.step % run.steps_per_epoch == 0:
@@ -112,15 +118,33 @@ class PreparedFit:
         self, models: Sequence[Sequence[Network]], pixels: np.ndarray, groups: Sequence[np.ndarray]
     ) -> FitResult:
         keep = self.request.keep_model
-        return predict_groups(
-            models,
-            pixels,
-            groups,
-            classes=self.task.classes,
-            flips=self.recipe.settings.test_flips,
-            precision=None if keep else self.request.precision,
-            gradcam=keep,
-        )
+        with ExitStack() as swaps:
+            for network in chain(*models) if self._shared_encoder and not keep else ():
+                swaps.enter_context(with_encoder(network, self._frozen(network)))
+            return predict_groups(
+                models,
+                pixels,
+                groups,
+                classes=self.task.classes,
+                flips=self.recipe.settings.test_flips,
+                precision=None if keep else self.request.precision,
+                gradcam=keep,
+            )
+
+    @property
+    def _shared_encoder(self) -> str | None:
+        """Where every fit leaves the pretrained encoder as it is and shows it the samples as they are, its name."""
+        if not (self.request.pretrained and all(isinstance(s, LinearProbe) or encodes_once(s) for s in self.stages)):
+            return None
+        own = asdict(self.recipe.settings)
+        for of_training in fields(Settings):
+            del own[of_training.name]
+        recipe = self.request.recipe
+        return repr([recipe.name, catalogue.recipe_version(recipe), own, self.request.precision])
+
+    def _frozen(self, network: Network) -> nn.Module:
+        encoder = folded(network.encoder.eval(), self.data.sample_shape)
+        return Remembering(encoder, name) if (name := self._shared_encoder) else encoder
 
     def _starting_point(
         self, network: Network, member: int, keeper: SnapshotKeeper | None

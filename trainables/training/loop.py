@@ -1,10 +1,11 @@
 """The one training loop. A step depends on the state before it and on its place, so training can resume at any step."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from trainables.contract.recipe import Batch, Network, Stage
 from trainables.contract.request import Diverged, FitRequest, RecipeError
@@ -12,6 +13,7 @@ from trainables.devices import hardware, seeds
 from trainables.kernels.adamw import FusedAdamW
 from trainables.kernels.private_names import batch_norms
 from trainables.networks import building
+from trainables.networks.frozen import folded
 from trainables.training import batches
 from trainables.training.rate_schedules import rate_factor
 from trainables.training.training_set import TrainingSet
@@ -23,12 +25,15 @@ def budgeted_epochs(stage: Stage, budget: float) -> int:
     return max(1, round(budget * stage.epochs)) if stage.epochs else 0
 
 
-def frozen_features(network: Network, data: TrainingSet, request: FitRequest) -> Tensor:
+def encodes_once(stage: Stage) -> bool:
+    return stage.frozen_encoder and stage.augmentation is None and stage.patches is None
+
+
+def frozen_features(encoder: nn.Module, data: TrainingSet, request: FitRequest) -> Tensor:
     """The encoder's features of every training sample, in one pass."""
-    network.eval()
     with torch.no_grad():
         chunks = data.in_order(building.chunk_size(data.sample_shape))
-        return torch.cat([building.encode(network.encoder, chunk, request.precision) for chunk in chunks])
+        return torch.cat([building.encode(encoder, chunk, request.precision) for chunk in chunks])
 
 
 class StageRun:
@@ -63,14 +68,17 @@ class StageRun:
 
     @property
     def encodes_once(self) -> bool:
-        return self.stage.frozen_encoder and self.stage.augmentation is None and self.stage.patches is None
+        return encodes_once(self.stage)
+
+    @cached_property  # late, as a snapshot may yet replace the weights
+    def _frozen_encoder(self) -> nn.Module:
+        return folded(self.network.encoder, self._data.sample_shape)
 
     def advance(self) -> None:
         epoch, index = divmod(self.step, self.steps_per_epoch)
         positions = self._pool[self._epoch(epoch)[index]]
         if self.encodes_once and self.features is None:
-            self.features = frozen_features(self.network, self._data, self._request)
-            self.network.train().encoder.eval()
+            self.features = frozen_features(self._frozen_encoder, self._data, self._request)
         seeds.seed_globals(*self._place, epoch, index, "network")
         loss = self._loss(positions, seeds.generator(*self._place, epoch, index))
         self.optimiser.minimise(loss, self.stage.lr * rate_factor(self.stage.schedule, self.step, self.steps))
@@ -150,5 +158,5 @@ class StageRun:
         if self.stage.frozen_encoder:
             with torch.no_grad():
                 chunks = samples.split(building.chunk_size(samples.shape[1:]))
-                return torch.cat([building.encode(encoder, chunk, precision) for chunk in chunks])
+                return torch.cat([building.encode(self._frozen_encoder, chunk, precision) for chunk in chunks])
         return building.encode(encoder, samples, precision)

@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from sklearn.linear_model import LogisticRegression
 
 from tests.trainables.tiny_fits import CURRICULUM, image_fit, planted, request_for
 from trainables.contract.references import RecipeReference, WeightsFile
 from trainables.inference import prediction
+from trainables.networks import frozen
+from trainables.networks.inputs import as_input
 from trainables.networks.stored_weights import whole_weights
+from trainables.networks.timm_encoder import TimmEncoder
 from trainables.recipes import catalogue
 from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.loop import StageRun
@@ -50,8 +54,37 @@ def test_a_frozen_stage_changes_only_the_head(augment):
         short, long = (safetensors.torch.load(run_fit(*fit).weights) for fit in fits)
         return {name for name in short if not torch.equal(short[name], long[name])}
 
-    assert changed_by_more_epochs("head") == {"head.weight", "head.bias"}
+    assert changed_by_more_epochs("head-by-epochs") == {"head.weight", "head.bias"}
     assert changed_by_more_epochs("all") > {"encoder.model.conv1.0.weight", "encoder.model.bn1.running_mean"}
+
+
+def test_the_last_layer_is_the_logistic_regression_of_the_patch_stages_features():
+    request, pixels = image_fit({"finetune": "head", "epochs": 1}, count=21)
+    network, _ = PreparedFit.prepare(request, pixels).train(0, None)
+    with torch.no_grad():
+        features = network.eval().encoder(as_input(torch.tensor(pixels))).double().numpy()
+    features -= features[request.train].mean(axis=0)
+    features /= np.sqrt(np.square(features[request.train]).mean())
+    # With two classes scikit-learn has one vector of weights where the head has two, which halves its penalty.
+    reference = LogisticRegression(C=2, class_weight="balanced", tol=1e-10, max_iter=10_000)
+    expected = reference.fit(features[request.train], request.labels).predict_proba(features[-8:])
+    np.testing.assert_allclose(run_fit(request, pixels).probabilities, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("finetune", ["head", "head-by-epochs"])
+def test_fits_on_an_untouched_encoder_read_each_image_once_and_in_any_order(finetune, local_weights, monkeypatch):
+    chosen = {"pretrained": True, "weights": str(local_weights[1]), "patch_epochs": 0, "augment": False}
+    first, pixels = image_fit(chosen | {"finetune": finetune})
+    first = replace(first, pretrained=catalogue.pretrained_file(first.recipe, first.settings))
+    other = replace(first, train=first.train + 8, held_out=[np.arange(8)], settings=first.settings | {"lr": 0.1})
+    monkeypatch.setattr(frozen, "_remembered", {})
+    alone = run_fit(other, pixels)
+    frozen._remembered.clear()
+    run_fit(first, pixels)
+    images, read, forward = as_input(torch.tensor(pixels)), [], TimmEncoder.forward
+    monkeypatch.setattr(TimmEncoder, "forward", lambda encoder, batch: read.extend(batch) or forward(encoder, batch))
+    np.testing.assert_array_equal(run_fit(other, pixels).probabilities, alone.probabilities)
+    assert read and not any(torch.equal(one, image) for one in read for image in images)
 
 
 def test_encoding_once_equals_encoding_every_epoch(monkeypatch):
