@@ -156,6 +156,7 @@ class FitMaker:
                 held_out=tuple(split.held_out.values()),
                 keep_model=keep,
                 keep_weights=not weightless,
+                pretrained=pretrained,
                 arrays=candidate.inputs.arrays,
             )
             return Fit(key, method, fraction, split, request, candidate.encoding)
