@@ -30,6 +30,11 @@ def run_fit(
     request: FitRequest, pixels: np.ndarray, snapshots: Snapshots | None = None, *, snapshot_seconds: float = 300.0
 ) -> FitResult:
     """Train on the request's training rows and predict its held-out groups. Snapshots save work and change nothing."""
+    if catalogue.is_linear(request.recipe):
+        from trainables.linear.fit import run_linear_fit  # with scikit-learn, which a network does not need
+
+        _check_request(request)
+        return run_linear_fit(request)
     with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
         watcher = Watcher(request, pixels, snapshots) if request.watched else None
         models, curves = [], []
