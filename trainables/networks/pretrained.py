@@ -1,6 +1,10 @@
-"""Finds the weights that a recipe asks for. A timm model's take timm, so a driver without it asks a child process."""
+"""Finds the weights that a recipe asks for.
+
+Importing timm takes seconds, so a driver without it asks a child process, and only where the name cannot settle it.
+"""
 
 import functools
+import importlib.util
 import json
 import subprocess
 import sys
@@ -20,22 +24,55 @@ def find(source: WeightsSource) -> WeightsFile | None:
     return _find_once(source, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
+def why_unavailable(model: str) -> str | None:
+    """None if the weights of `architecture.tag` are here or can be downloaded; else what to copy where."""
+    from trainables.networks import published
+
+    if not published.place_for_copy(model).is_file() and not published.cached(f"timm/{model}"):
+        try:
+            published.check_reachable(model, f"timm/{model}")
+        except RecipeError as error:
+            return str(error)
+    return None
+
+
 @functools.cache
 def _find_once(source: WeightsSource, _file_status: tuple[int, ...]) -> WeightsFile | None:
     path = source.local
     if source.timm_model is not None:
-        look_up = _find_here if "timm" in sys.modules else _find_in_child
-        path = look_up(source.timm_model, source.local, source.download)
+        path = _find_model(source.timm_model, source.local, source.download)
     return None if path is None else WeightsFile.read(path)
 
 
+def _find_model(model: str, local: Path | None, download: bool) -> Path | None:
+    if download:
+        from trainables.networks import published
+
+        if (copy := published.place_for_copy(model)).is_file():
+            local, download = copy, False
+        elif "." in model and _is_in_timms_source(model) and (file := published.cached(f"timm/{model}")):
+            return file
+    elif local is None and _is_in_timms_source(model):
+        return None
+    return (_find_here if "timm" in sys.modules else _find_in_child)(model, local, download)
+
+
+def _is_in_timms_source(model: str) -> bool:
+    """True only of a good name. Of any other, timm itself is asked."""
+    architecture, _, tag = model.partition(".")
+    wanted = [f"@register_model\ndef {architecture}(", *([f"'{model}':"] if tag else [])]
+    timm = importlib.util.find_spec("timm")
+    files = Path(timm.origin).parent.glob("models/*.py") if timm and timm.origin else ()
+    return any(all(words.encode() in code for words in wanted) for code in map(Path.read_bytes, files))
+
+
 def _find_here(model: str, local: Path | None, download: bool) -> Path | None:
-    from trainables.networks import timm_encoder
+    from trainables.networks import published, timm_encoder
 
     timm_encoder.check_name(model)
     if local is not None:
         timm_encoder.TimmEncoder(model, local)  # weights of another model fail here, not in every fit
-    return timm_encoder.download(model) if download else local
+    return published.fetched(model, timm_encoder.repository(model)) if download else local
 
 
 def _find_in_child(model: str, local: Path | None, download: bool) -> Path | None:

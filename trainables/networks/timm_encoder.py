@@ -1,4 +1,4 @@
-"""Any timm model as an encoder, and where its pretrained weights come from."""
+"""Any timm model as an encoder."""
 
 import difflib
 import sys
@@ -48,19 +48,15 @@ def check_name(name: str) -> None:
         raise RecipeError(f"model: timm has no weights {name!r}; it has {', '.join(tagged) or 'none for that model'}")
 
 
-def download(name: str) -> Path:
-    """The model's weights in the Hugging Face cache, fetched if they are not there."""
-    from huggingface_hub import hf_hub_download  # timm's own dependency
-
-    mend = "give a local file as weights, or set pretrained: false for a random start"
+def repository(name: str) -> str:
+    """Where on the Hugging Face hub the model's weights are."""
     config = timm.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:
-        raise RecipeError(f"model: timm publishes no weights for {name} on the Hugging Face hub: {mend}")
-    try:
-        return Path(hf_hub_download(config.hf_hub_id, "model.safetensors"))
-    except Exception as error:  # the hub client's errors share no base class
-        reason = str(error).strip().partition("\n")[0]
-        raise RecipeError(f"model: could not download {config.hf_hub_id} ({reason}): {mend}") from error
+        raise RecipeError(
+            f"model: timm publishes no weights for {name} on the Hugging Face hub: "
+            "give a local file as weights, or set pretrained: false for a random start"
+        )
+    return str(config.hf_hub_id)
 
 
 def _create(name: str, weights: Path | None, channels: int) -> Any:
