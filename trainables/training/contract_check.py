@@ -40,6 +40,11 @@ def check_recipe(
     reference = RecipeReference.parse(recipe)
     try:
         with seeds.globals_restored():
+            if catalogue.is_linear(reference):
+                from trainables.linear.contract_check import check_linear_recipe  # with scikit-learn
+
+                pixels = _noise(classes * _SAMPLES_PER_CLASS, tuple(sample_shape))
+                return check_linear_recipe(reference, settings or {}, pixels, classes)
             return _Checks(reference, settings or {}, tuple(sample_shape), classes).run()
     except RecipeError:
         raise
@@ -52,6 +57,11 @@ def check_recipe(
             ) from error
         frames = users_traceback(error, reference.file)
         raise RecipeError(f"{recipe} failed on samples of {sample_shape}:\n{frames}") from error
+
+
+def _noise(samples: int, sample_shape: tuple[int, ...]) -> np.ndarray:
+    noise = np.random.default_rng(0).integers(0, 256, (samples, *sample_shape), dtype=np.uint8)
+    return noise if len(sample_shape) == 3 else (noise / 127.5 - 1).astype(np.float16)
 
 
 class _FirstSaves(dict[str, bytes]):
@@ -69,8 +79,7 @@ class _Checks:
         self, recipe: RecipeReference, settings: SettingValues, sample_shape: tuple[int, ...], classes: int
     ) -> None:
         labels = np.arange(classes * _SAMPLES_PER_CLASS) % classes
-        noise = np.random.default_rng(0).integers(0, 256, (len(labels) + _HELD_OUT, *sample_shape), dtype=np.uint8)
-        self.pixels = noise if len(sample_shape) == 3 else (noise / 127.5 - 1).astype(np.float16)
+        self.pixels = _noise(len(labels) + _HELD_OUT, sample_shape)
         rows = np.arange(len(self.pixels))
         train, held_out = rows[:-_HELD_OUT], rows[-_HELD_OUT:]
         pretrained = catalogue.pretrained_file(recipe, settings)
