@@ -8,95 +8,24 @@ import argparse
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
-import torch
-from sklearn.metrics import roc_auc_score
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.stock_networks import ContrastiveNet, supcon_ce_loss
+from benchmarks.stock_training import TRAININGS, Job
 from orchestrator.execution.start import ray_session
 from orchestrator.study.schema import Resources
-from trainables.devices import hardware
-from trainables.kernels.kernel_guard import guard_convolutions
 
 REDUCTION = 3
 STARTUP_TRIALS = 4  # Optuna's default of 10 would leave TPE nothing to do
 
 
-class Volumes(Dataset):
-    def __init__(self, paths: list[str], labels: np.ndarray) -> None:
-        self.paths, self.labels = paths, labels
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, row: int) -> tuple[Tensor, int]:
-        voxels = nib.load(self.paths[row]).get_fdata(dtype=np.float32)
-        scaled = 2 * (voxels - voxels.min()) / np.ptp(voxels) - 1
-        return torch.from_numpy(np.ascontiguousarray(scaled))[None], self.labels[row]
-
-
-@dataclass(frozen=True)
-class Job:
-    tuned: bool
-    data: Dataset
-    labels: np.ndarray
-    folds: np.ndarray
-    method: dict[str, Any]
-
-
-class Training:
-    """One network, trained on all folds but the given ones and scored on the last of them."""
-
-    def __init__(self, job: Job, config: dict[str, Any], *held_out: int) -> None:
-        torch.manual_seed(held_out[-1])
-        self.job, self.config, self.epoch = job, config, 0
-        self.precision = hardware.describe().precision if job.tuned else "float32"
-        self.network = ContrastiveNet(2, job.method["depth"], job.method["width"])
-        if self.precision == "bfloat16":
-            guard_convolutions(self.network)  # unguarded, the last stages get wrong gradients on a CPU
-        self.optimiser = torch.optim.Adam(self.network.parameters(), config["lr"], fused=job.tuned or None)
-        self.train_rows = np.flatnonzero(~np.isin(job.folds, held_out))
-        self.test_rows = np.flatnonzero(job.folds == held_out[-1])
-
-    @property
-    def sample_epochs(self) -> int:
-        return self.epoch * len(self.train_rows)
-
-    def train_until(self, epoch: int) -> None:
-        labels = self.job.labels[self.train_rows]
-        balanced = WeightedRandomSampler(1 / np.bincount(labels)[labels], len(labels))
-        loader = DataLoader(Subset(self.job.data, self.train_rows), self.config["batch_size"], sampler=balanced)
-        self.network.train()
-        for _ in range(self.epoch, epoch):
-            for x, y in loader:
-                with hardware.autocast(self.precision):
-                    outputs = self.network(x)
-                self.optimiser.zero_grad()
-                supcon_ce_loss(*outputs, y, self.config["temperature"]).backward()
-                self.optimiser.step()
-        self.epoch = epoch
-
-    @torch.no_grad()
-    def auroc(self) -> float:
-        """Zero for a network that diverged."""
-        self.network.eval()
-        with hardware.autocast(self.precision):
-            logits = torch.cat([self.network(x)[0] for x, _ in DataLoader(Subset(self.job.data, self.test_rows), 64)])
-        margins = logits[:, 1] - logits[:, 0]
-        return float(roc_auc_score(self.job.labels[self.test_rows], margins)) if margins.isfinite().all() else 0.0
-
-
 def rungs(job: Job) -> list[int]:
     """The epochs at which a trial reports."""
-    epochs = job.method["epochs"]
+    epochs = job.epochs
     first = max(1, epochs // REDUCTION**2)
     return sorted({first, min(first * REDUCTION, epochs), epochs}) if job.tuned else [epochs]
 
@@ -105,7 +34,8 @@ def trial(config: dict[str, Any], job: Job, outer: int) -> None:
     from ray import tune
 
     # The inner folds advance together, so that ASHA can stop a candidate before any of them is fully trained.
-    trainings = [Training(job, config, outer, inner) for inner in np.unique(job.folds) if inner != outer]
+    kind = TRAININGS[job.method["recipe"]]
+    trainings = [kind(job, config, outer, inner) for inner in np.unique(job.folds) if inner != outer]
     for epoch in rungs(job):
         for training in trainings:
             training.train_until(epoch)
@@ -114,8 +44,8 @@ def trial(config: dict[str, Any], job: Job, outer: int) -> None:
 
 
 def refit(config: dict[str, Any], job: Job, outer: int) -> tuple[float, int]:
-    training = Training(job, config, outer)
-    training.train_until(job.method["epochs"])
+    training = TRAININGS[job.method["recipe"]](job, config, outer)
+    training.train_until(job.epochs)
     return training.auroc(), training.sample_epochs
 
 
@@ -133,7 +63,7 @@ def search(job: Job, plan: dict[str, Any], outer: int, scratch: Path) -> tuple[d
     }
     first, last = rungs(job)[0], rungs(job)[-1]
     asha = ASHAScheduler(time_attr="epoch", max_t=last, grace_period=first, reduction_factor=REDUCTION)
-    sampler = TPESampler(seed=outer, n_startup_trials=STARTUP_TRIALS)
+    sampler = TPESampler(seed=1000 * job.seed + outer, n_startup_trials=STARTUP_TRIALS)
     results = tune.Tuner(
         tune.with_parameters(trial, job=job, outer=outer),
         param_space=space,
@@ -156,11 +86,11 @@ def search(job: Job, plan: dict[str, Any], outer: int, scratch: Path) -> tuple[d
 
 def run(plan: dict[str, Any], tuned: bool) -> dict[str, float]:
     manifest = pd.read_csv(plan["manifest"])
-    labels, folds = (manifest["label"] == plan["positive"]).to_numpy(np.int64), manifest["fold"].to_numpy()
-    data: Dataset = Volumes(manifest["path"].tolist(), labels)
+    labels, folds = pd.factorize(manifest["label"])[0], manifest["fold"].to_numpy()
+    data = TRAININGS[plan["method"]["recipe"]].dataset(manifest, labels, plan["size"])
     if tuned:
         data = TensorDataset(*next(iter(DataLoader(data, len(labels)))))
-    job, outers = Job(tuned, data, labels, folds, plan["method"]), np.unique(folds).tolist()
+    job, outers = Job(tuned, data, labels, folds, plan["method"], plan["seed"]), np.unique(folds).tolist()
     # The private start keeps Ray off the network. Its settings for Tune are nestfold's own, so they go.
     with ray_session(None, plan["cores"], Resources()) as scratch:
         for name in [name for name in os.environ if name.startswith("TUNE_")]:

@@ -4,7 +4,7 @@
 
 DATA is the VesselMNIST3D folder, with cohort399.csv (path, label). All sides get the same CPU cores, folds, shared
 candidates, network and epochs. Times run from launch to exit: nestfold's include a cold cache and its report.
-Linux only.
+Each seed draws new folds, candidates and weights. Stock, which takes longest, runs the first seed only. Linux only.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from typing import Any
 
 import pandas as pd
 import psutil
+from scipy.stats import ttest_rel
 from sklearn.metrics import roc_auc_score
 
 from orchestrator.search.study_plan import StudyPlan
@@ -65,10 +66,11 @@ def vessel_study(
 
 
 def fold_aurocs(run: Path) -> pd.Series:
-    """By outer fold, and by repeat where there are several."""
+    """The mean over classes. By outer fold, and by repeat where there are several."""
     predictions = pd.read_csv(run / "predictions.csv")
     folds = predictions.groupby([column for column in ("repeat", "outer") if column in predictions])
-    return folds.apply(lambda fold: roc_auc_score(fold["label"] == POSITIVE, fold[f"p_{POSITIVE}"]))
+    truth = pd.get_dummies(predictions["label"], prefix="p")
+    return folds.apply(lambda fold: roc_auc_score(truth.loc[fold.index], fold[truth.columns]))
 
 
 @contextlib.contextmanager
@@ -114,79 +116,85 @@ def tree_pss(root: psutil.Process) -> int:
 
 
 def nestfold_sample_epochs(run: Path, epochs: int) -> int:
-    """A promoted fit continues from its last rung, so only its longest budget counts."""
+    """A promoted fit continues from its last rung, so only its longest budget counts. An average trains nothing."""
     fits, sizes = pd.read_csv(run / "fits.csv", dtype={"held_out": str}), pd.read_csv(run / "folds.csv")["outer"]
-    budgets = fits.groupby(["held_out", "settings"])["budget"].max()
+    budgets = fits.query("role == 'inner'").groupby(["held_out", "settings"])["budget"].max()
     return sum(
         max(1, round(budget * epochs)) * int((~sizes.astype(str).isin(held_out.split())).sum())
         for (held_out, _), budget in budgets.items()
     )
 
 
-def write_baseline_plan(study_file: Path, cores: int) -> Path:
-    study = load_study(study_file)
-    plan = {
-        "manifest": str(study.data.manifest),
-        "positive": POSITIVE,
-        "method": study.methods["supcon_ce"].written(),
-        "shared": StudyPlan.of(study).searches[0].shared,
-        "candidates": study.search.candidates,
-        "cores": cores,
-    }
-    study_file.with_name("plan.json").write_text(json.dumps(plan))
-    return study_file.with_name("plan.json")
+def with_folds(manifest: pd.DataFrame, folds: int, seed: int) -> pd.DataFrame:
+    dealt = manifest.sample(frac=1, random_state=seed).sort_values("label", kind="stable", ignore_index=True)
+    return dealt.assign(fold=dealt.index % folds)
 
 
-def take_turn(side: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
-    manifest = vessel_manifest(options)
-    manifest["fold"] = manifest.index % options.folds
-    study = vessel_study(folder, manifest, options, RANGES, search={"candidates": options.candidates})
-    memory: list[int] = []
+def take_turn(side: str, study_file: Path, cores: int) -> dict[str, Any]:
+    study, folder, memory = load_study(study_file), study_file.parent, []
+    [method] = (one.written() for one in study.methods.values())
 
     def watch(process: psutil.Process) -> None:
         memory.append(tree_pss(process))
 
     if side == "nestfold":
-        seconds, run = nestfold_run(study, options.cores, watch), folder / "run"
-        result = {"auroc": fold_aurocs(run).mean(), "sample_epochs": nestfold_sample_epochs(run, options.epochs)}
+        seconds, run = nestfold_run(study_file, cores, watch), folder / "run"
+        epochs = method["epochs"] + method.get("patch_epochs", 0)
+        result = {"auroc": fold_aurocs(run).mean(), "sample_epochs": nestfold_sample_epochs(run, epochs)}
     else:
-        arguments = ["benchmarks.baselines", side, write_baseline_plan(study, options.cores), folder / "result.json"]
+        plan = {"manifest": str(study.data.manifest), "size": study.data.size, "method": method, "seed": study.seed}
+        plan |= {"shared": StudyPlan.of(study).searches[0].shared, "candidates": study.search.candidates}
+        (folder / "plan.json").write_text(json.dumps(plan | {"cores": cores}))
+        arguments = ["benchmarks.baselines", side, folder / "plan.json", folder / "result.json"]
         seconds = run_timed(arguments, folder / "log.txt", watch)
         result = json.loads((folder / "result.json").read_text())
-    print(f"{folder.name}: {seconds:.1f} s", file=sys.stderr)
-    return {"side": side, "seconds": seconds, "memory": max(memory), **result}
+    print(f"{folder.name}: {seconds:.1f} s, {result}", file=sys.stderr)
+    return {"side": side, "seed": study.seed, "seconds": seconds, "memory": max(memory), **result}
 
 
 def print_tables(turns: pd.DataFrame) -> None:
-    sides = turns.groupby("side", sort=False).median()
-    print("| side | seconds | outer AUROC | peak memory, MiB | sample-epochs |\n|---|---|---|---|---|")
-    for side, row in sides.iterrows():
-        print(
-            f"| {side} | {row.seconds:.1f} | {row.auroc:.3f} | {row.memory / 2**20:,.0f} | {row.sample_epochs:,.0f} |"
-        )
-    if "nestfold" not in sides.index or len(sides) == 1:
+    """Means over seeds. A ratio or a difference uses the seeds that both sides ran."""
+    print("| side | seeds | seconds | outer AUROC | peak memory, MiB | sample-epochs |\n|---|---|---|---|---|---|")
+    sides = {side: its.set_index("seed").drop(columns="side") for side, its in turns.groupby("side", sort=False)}
+    for side, its in sides.items():
+        row = its.mean()
+        amounts = f"{row.memory / 2**20:,.0f} | {row.sample_epochs:,.0f}"
+        print(f"| {side} | {len(its)} | {row.seconds:.1f} | {row.auroc:.3f} | {amounts} |")
+    if (ours := sides.pop("nestfold", None)) is None or not sides:
         return
-    print("\n| nestfold against | whole study | fewer fits | the same fits done faster |\n|---|---|---|---|")
-    for side, ratio in (sides.drop("nestfold") / sides.loc["nestfold"]).iterrows():
+    print("\n| nestfold against | whole study | fewer fits | faster fits | AUROC gained (95% t interval) |")
+    print("|---|---|---|---|---|")
+    for side, its in sides.items():
+        paired = ours.loc[its.index]
+        ratio, gain = its.mean() / paired.mean(), f"{(paired.auroc - its.auroc).mean():+.3f}"
+        if len(its) > 1:
+            gain += " ({:+.3f} to {:+.3f})".format(*ttest_rel(paired.auroc, its.auroc).confidence_interval())
         faster = ratio.seconds / ratio.sample_epochs
-        print(f"| {side} | {ratio.seconds:.2f}x | {ratio.sample_epochs:.2f}x | {faster:.2f}x |")
+        print(f"| {side} | {ratio.seconds:.2f}x | {ratio.sample_epochs:.2f}x | {faster:.2f}x | {gain} |")
     print("\nFewer fits: sample-epochs trained. Faster: sample-epochs a second of wall time, all overheads included.")
+
+
+def race(options: argparse.Namespace, study_in: Callable[[Path, int], Path]) -> None:
+    """`study_in` writes a seed's study into a folder."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
+    order = [(side, seed) for seed in range(options.seeds) for side in options.sides if side != "stock" or not seed]
+    with workspace(options.keep) as folder:
+        turns = [take_turn(side, study_in(folder / f"{side}-{seed}", seed), options.cores) for side, seed in order]
+    print(", ".join(f"{name} {value}" for name, value in vars(options).items() if isinstance(value, int)), end="\n\n")
+    print_tables(pd.DataFrame(turns))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = vessel_parser(__doc__, volumes=320, width=16, folds=5)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
-    parser.add_argument("--repeats", type=int, default=1, help="turns for each side; medians are shown")
+    parser.add_argument("--seeds", type=int, default=5, help="default: %(default)s")
     options = parser.parse_args(argv)
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
-    with workspace(options.keep) as folder:
-        order = [(side, turn) for turn in range(options.repeats) for side in options.sides]
-        turns = pd.DataFrame([take_turn(side, folder / f"{side}-{turn}", options) for side, turn in order])
-    print(
-        f"{options.volumes} volumes, ResNet-10 of width {options.width}, {options.candidates} candidates, "
-        f"{options.epochs} epochs, {options.folds} x {options.folds - 1} folds, {options.cores} cores\n"
-    )
-    print_tables(turns)
+
+    def study_in(folder: Path, seed: int) -> Path:
+        manifest = with_folds(vessel_manifest(options), options.folds, seed)
+        return vessel_study(folder, manifest, options, RANGES, search={"candidates": options.candidates}, seed=seed)
+
+    race(options, study_in)
 
 
 if __name__ == "__main__":
