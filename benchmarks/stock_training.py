@@ -142,13 +142,9 @@ class CurriculumTraining(Training):
     def build(self) -> nn.Module:
         import timm
 
-        options = {
-            "num_classes": self.job.labels.max() + 1,
-            "pretrained_cfg_overlay": {"file": self.settings["weights"]},
-        }
-        return timm.create_model(self.settings["model"], pretrained=True, **options).to(
-            memory_format=torch.channels_last
-        )
+        local, classes = {"file": self.settings["weights"]}, int(self.job.labels.max()) + 1
+        model = timm.create_model(self.settings["model"], True, pretrained_cfg_overlay=local, num_classes=classes)
+        return model.to(memory_format=torch.channels_last)
 
     def train_epoch(self) -> None:
         from torchvision.transforms import v2
