@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from data_prep.cohort.prepared import Cohort
+from data_prep.owned_folder import WORKING_FOLDER
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
 from orchestrator.execution.start import ray_session
@@ -16,6 +17,7 @@ from orchestrator.progress import Progress
 from orchestrator.search.fits import PUBLISHED, FitMaker, weights_name
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.schedule import Schedule
+from orchestrator.search.tensorboard import Board
 from orchestrator.storage.input_copies import copy_input, name_originals, with_copied_recipes
 from orchestrator.storage.records import FitStore
 from orchestrator.storage.run_folder import RunFolder
@@ -111,7 +113,7 @@ class SearchRunner:
             hardware = monitor.learn_hardware(executor, fits, self._show)
             provenance.found_precision = provenance.found_precision or hardware.precision
             schedule = replayed or self._schedule(hardware.precision)
-            next_save = 0.0
+            next_save, board = 0.0, Board(self._folder.path, schedule)
 
             def checkpoint(seconds_left: float | None) -> None:
                 provenance.device = _merged(provenance.device, *monitor.devices)
@@ -121,6 +123,7 @@ class SearchRunner:
             def report(progress: Progress) -> None:
                 nonlocal next_save
                 self._show(progress)
+                board.update()
                 if (started := time.monotonic()) >= next_save:
                     checkpoint(progress.seconds_left)
                     next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
@@ -128,7 +131,9 @@ class SearchRunner:
             try:
                 executor.run(Dispatcher(schedule, monitor, report))
             finally:
+                schedule.features.abandon()
                 checkpoint(None)
+                board.update(now=True)
         gc.collect()  # Tune's trials, so that the report can have their memory
         return schedule
 
@@ -146,7 +151,9 @@ class SearchRunner:
 
     def _schedule(self, precision: Precision) -> Schedule:
         maker = FitMaker(self.study, self._cohort, precision, self.provenance.code, self._copies)
-        return Schedule(self._plans, maker, self.store, self._observer.tell)
+        # A run folder that has moved does not make a cache of patients' features where its study once had one.
+        cache = None if self.study.data.cache.is_dir() else self._folder.path / WORKING_FOLDER / "cache"
+        return Schedule(self._plans, maker, self.store, self._observer.tell, cache)
 
     def _show(self, progress: Progress) -> None:
         self._observer.fitting(progress)

@@ -129,6 +129,7 @@ class Search:
     def __init__(self, plan: SearchPlan, maker: FitMaker, records: Mapping[str, Record]) -> None:
         self.plan, self._maker, self._records = plan, maker, records
         self.candidates: list[Candidate] = []
+        self.asked: list[tuple[Candidate, float]] = []  # with the budget, as soon as its inner fits are asked for
         self.winner: Candidate | None = None
         self.refit: Fit | None = None
         self.diverged = False  # it ended without a model
@@ -198,6 +199,7 @@ class Search:
         return entered
 
     def _score(self, candidates: list[Candidate], budget: float) -> Steps:
+        self.asked += [(candidate, budget) for candidate in candidates]
         yield [fit for candidate in candidates for fit in self.inner_fits(candidate, budget)]
         maker = self._maker
         for candidate in candidates:

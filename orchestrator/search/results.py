@@ -10,6 +10,7 @@ import pandas as pd
 
 from orchestrator.search.ensembles import Ensembles, Tested, name_of
 from orchestrator.search.halving import Search
+from orchestrator.search.inner_curves import winners_points
 from orchestrator.search.schedule import Schedule
 from orchestrator.storage.tables import CASE, TableName, columns_of
 
@@ -27,6 +28,7 @@ def result_tables(
         "search": _candidates,
         "outer_fits": _outer_fits,
         "curves": _curves,
+        "inner_curves": _inner_curves,
         "fits": _fits,
     }
     return {
@@ -81,13 +83,19 @@ def _candidates(schedule: Schedule) -> Iterator[Row]:
 def _outer_fits(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if search.refit and (status := _status(schedule, search.refit.key)):
-            yield *name, json.dumps(search.refit.request.settings), status, search.refit.key
+            request = search.refit.request
+            yield *name, json.dumps(request.settings), status, search.refit.key, len(request.parts) or 1
 
 
 def _curves(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         if record := schedule.refit_record(search):
             yield from ((*name, point["stage"], point["epoch"], point["loss"]) for point in record.curve)
+
+
+def _inner_curves(schedule: Schedule) -> Iterator[Row]:
+    for name, search in _searches(schedule):
+        yield from ((*name, *point) for point in winners_points(search, schedule.maker, schedule.store))
 
 
 def _fits(schedule: Schedule) -> Iterator[Row]:

@@ -16,4 +16,4 @@ def network_weights(run: Path, key: str) -> bytes:
     try:
         return whole_weights(FitStore(run).weights_of_each_model(key), copies)
     except RecipeError as error:
-        raise InputError(f"{run / 'inputs'}: {error}. `nestfold run` copies them again.") from None
+        raise InputError(f"{run / 'inputs'}: {error}. Put that file back in a folder there.") from None

@@ -10,7 +10,9 @@ from data_prep.owned_folder import OwnedFolder
 if TYPE_CHECKING:
     import pandas as pd
 
-TableName = Literal["folds", "predictions", "inner_predictions", "search", "outer_fits", "fits", "curves", "ensembles"]
+TableName = Literal[
+    "folds", "predictions", "inner_predictions", "search", "outer_fits", "fits", "curves", "inner_curves", "ensembles"
+]
 
 SEARCH = ["method", "fraction", "repeat", "outer"]  # these name one search
 CASE = ["sample", "patient", "label"]
@@ -20,13 +22,14 @@ COLUMNS: dict[TableName, list[str]] = {
     "predictions": [*SEARCH, *CASE, PROBABILITIES],
     "inner_predictions": [*SEARCH, *CASE, PROBABILITIES, "inner"],
     "search": [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings"],
-    "outer_fits": [*SEARCH, "settings", "status", "key"],
+    "outer_fits": [*SEARCH, "settings", "status", "key", "models"],
     "fits": [*SEARCH[:3], "held_out", "budget", "settings", "seconds", "status", "finished", "role", "key"],
     "ensembles": [*SEARCH, "member", "weight", "term"],
     "curves": [*SEARCH, "stage", "epoch", "loss"],
+    "inner_curves": [*SEARCH, "inner", "epoch", "loss", "held_out_loss", "score"],
 }
-# Written only with several repeats, only with a single split, only with own folds, and only since format 2.
-OPTIONAL = ("repeat", "part", "fold", "unit")
+# Written only with several repeats, only with a single split, only with own folds, and (two) only since format 2.
+OPTIONAL = ("repeat", "part", "fold", "unit", "models")
 IDS = (*CASE, "unit", "fold")
 TEXT = ("method", "member", *IDS, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
 EXACT = ("fraction", "min_fraction")  # compared with the study's own numbers, so parsed to the last bit
@@ -62,7 +65,7 @@ def read_as_written(file: Path) -> "pd.DataFrame":
 
 
 def read_run_table(run: Path, name: TableName, classes: Sequence[str]) -> "pd.DataFrame":
-    """Checked, always with `repeat`, and folds with `unit`. A table of results that is not there yet has no rows."""
+    """Checked, and with `repeat`, `unit` and `models` filled in. A table of results that is not there has no rows."""
     import pandas as pd
 
     file, columns = table_file(run, name), columns_of(name, classes)
@@ -76,4 +79,6 @@ def read_run_table(run: Path, name: TableName, classes: Sequence[str]) -> "pd.Da
         raise InputError(f"{file} lacks the columns {missing}. `nestfold run` writes it again.")
     if name == "folds" and "unit" not in table:
         table = table.assign(unit=table["patient"])
+    if name == "outer_fits" and "models" not in table:
+        table = table.assign(models=1)
     return table if "repeat" in table else table.assign(repeat=0)

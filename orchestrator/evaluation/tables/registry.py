@@ -17,6 +17,7 @@ from orchestrator.evaluation.tables.performance import performance_tables
 from orchestrator.evaluation.tables.readers import reader_tables
 from orchestrator.evaluation.tables.search import search_tables
 from orchestrator.evaluation.tables.subgroups import subgroup_tables
+from orchestrator.evaluation.tables.training import training_tables
 
 # Each gives the tables that apply, by name.
 ALWAYS: list[Callable[[Scored], Tables]] = [
@@ -36,6 +37,7 @@ ONCE_AN_ARM_HAS_FINISHED: list[Callable[[Scored], Tables]] = [
     subgroup_tables,
     reader_tables,
     lesion_tables,
+    training_tables,
 ]
 
 

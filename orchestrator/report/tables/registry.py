@@ -21,6 +21,7 @@ from orchestrator.report.tables import (
     readers,
     search,
     subgroups,
+    training,
 )
 
 # In the order of the exports.
@@ -50,6 +51,7 @@ PRESENTERS: dict[str, Callable[[Results, pd.DataFrame], Table]] = {
     "characteristics": characteristics.characteristics,
     "counts": counts.counts,
     "chosen_settings": search.chosen_settings,
+    "training": training.training,
     "gradcam": lesions.gradcam,
 }
 

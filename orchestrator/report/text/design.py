@@ -151,11 +151,33 @@ def selection_text(run: SavedRun) -> str:
     return f"{text} {_tested_models(run, 'The chosen settings were refitted')}"
 
 
+def _with_averages(run: SavedRun, refitted: str) -> str:
+    """`refitted` tells of the methods whose tested models are no averages."""
+    if run.study.folds.refit != "auto" or run.study.folds.split:
+        return refitted
+    models = run.table("outer_fits").groupby("method", sort=False)["models"].agg(["min", "max"])
+    averaged = models[models["max"] > 1]
+    if not run.state.complete or (averaged["min"] == 1).any():
+        who, count = "a network with three or more inner folds", ""
+    elif averaged.empty:
+        return refitted
+    else:
+        who, count = listed([f"“{name}”" for name in averaged.index]), f"{averaged['max'].max()} "
+    average = (
+        f"the predictions of the {count}models trained on the inner folds, none of which had seen a test patient, were "
+        "averaged in log-odds, and that average"
+    )
+    if count and len(averaged) == len(models):
+        return f"There was no refit: {average}"
+    otherwise = refitted.replace("Each method", "each other method").replace("The chosen", "otherwise, the chosen")
+    return f"For {who} there was no refit: {average} was tested. {otherwise[0].upper()}{otherwise[1:]}"
+
+
 def _tested_models(run: SavedRun, trained: str) -> str:
     folds, seen = run.study.folds, run.state.versions_seen
     if folds.refit:
         on = "the train and validation patients together" if folds.split else "all of the fold's training patients"
-        text = f"{trained} on {on}, and that model"
+        text = _with_averages(run, f"{trained} on {on}, and that model")
     else:
         on = "the train patients alone" if folds.split else "the training part of one inner fold, fixed beforehand,"
         text = f"There was no refit: the model trained on {on}"
