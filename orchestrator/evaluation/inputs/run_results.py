@@ -44,17 +44,21 @@ def _arm(run: SavedRun, method: str, fraction: float) -> Arm:
     if predictions.duplicated(CASE_COLUMNS).any():
         raise InputError(f"{run.folder / 'predictions.csv'} repeats rows. `nestfold run` writes it again.")
     raw = cases.arm(method, fraction, cases.align(predictions))
-    inner = dict(list(run.rows_of("inner_predictions", method, fraction).groupby(["repeat", "outer"])))
+    validated = run.rows_of("inner_predictions", method, fraction)
+    inner = validated.groupby(["repeat", "outer"]).indices
     if not raw.complete or inner.keys() != cases.folds.keys():
         return raw
     calibrated, chosen, thresholds = raw.probabilities.copy(), raw.chosen.copy(), []
+    labels, probabilities = _labelled(run, validated)
+    patients, tested = validated["patient"].to_numpy(), cases.rows["patient"].to_numpy()
     for fold, rows in cases.folds.items():
-        if not set(inner[fold]["patient"].tolist()).isdisjoint(cases.rows["patient"].iloc[rows].tolist()):
+        own = inner[fold]
+        if not set(patients[own]).isdisjoint(tested[rows]):
             raise InputError(
                 f"{run.folder / 'inner_predictions.csv'} holds test patients of outer fold {fold[1]}, so it does "
                 "not belong with folds.csv. `nestfold run` writes both again."
             )
-        decision = fit_decision(*_labelled(run, inner[fold]), cases.positive, run.study.report.target_sensitivity)
+        decision = fit_decision(labels[own], probabilities[own], cases.positive, run.study.report.target_sensitivity)
         calibrated[rows], chosen[rows] = apply_decision(decision, raw.probabilities[rows], cases.positive)
         thresholds += [] if decision.threshold is None else [decision.threshold]
     return replace(raw, decided=Arm(method, fraction, calibrated, chosen, thresholds=tuple(thresholds)))
