@@ -22,6 +22,7 @@ class Progress:
     devices: list[str] = field(default_factory=list)
     waiting: str | None = None  # what for, while no fit can run
     overdue: list[str] = field(default_factory=list)  # fits far past their expected time
+    encoding: list[str] = field(default_factory=list)  # how far each frozen encoder has come
 
     @property
     def fits_done(self) -> int:
@@ -36,6 +37,7 @@ class Progress:
         if self.nodes:
             on = f" on {'; '.join(self.devices)}" if self.devices else ""
             lines.append(f"{counted(self.nodes, 'node')}, {self.busy_slots} of {counted(self.slots, 'slot')} busy{on}")
+        lines += self.encoding
         for method in self.methods:
             score = method.best_inner_score
             best = "" if score is None else f", best inner {self.metric} so far {score:.3f}"

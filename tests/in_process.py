@@ -8,20 +8,34 @@ from typer.testing import CliRunner
 from nestfold.cli import app
 from orchestrator.execution.runner import SearchRunner
 from orchestrator.report import compose
+from orchestrator.search.gathering import Chunk
 from orchestrator.study.reading import write_study
 from tests.cohorts import LINEAR_RECIPE, write_volumes
+from trainables.inference.features import encode
 from trainables.training.fit import run_fit
 
 LINEAR = {"recipe": "own.py:linear", "epochs": 1}
 
 
+def work_through(schedule, store):
+    """Do a schedule's jobs here, one by one. Return the chunks that were encoded."""
+    chunks = []
+    while schedule.peek():
+        job, pixels = schedule.take(), schedule.maker.cohort.pixels
+        if isinstance(job, Chunk):
+            of = job.encoding
+            schedule.features.collect(job, encode(of.recipe, of.settings, of.pretrained, pixels, job.rows), 0.1)
+            chunks.append(job)
+        else:
+            store.keep(job.key, run_fit(job.request, pixels), 0.1)
+            schedule.collect(job)
+    return chunks
+
+
 def train_here(runner, replayed, workers, address, save):
     schedule = replayed or runner._schedule("float32")
     try:
-        while schedule.peek():
-            fit = schedule.take()
-            runner.store.keep(fit.key, run_fit(fit.request, schedule.maker.cohort.pixels), 0.1)
-            schedule.collect(fit)
+        work_through(schedule, runner.store)
     finally:
         save(schedule, None)
     return schedule

@@ -1,11 +1,11 @@
 """How a worker gets its data and hands back its records: from the driver's disk, or through Ray from other nodes."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import ray
@@ -13,12 +13,17 @@ from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from data_prep.files import whole_file
-from data_prep.hashing import bytes_digest
+from data_prep.hashing import file_digest
 from orchestrator.execution.versions import training_versions
 from orchestrator.storage.records import FitStore
 from orchestrator.study.named_files import texts_in, with_texts
 from trainables.contract.request import FitRequest, FitResult
 from trainables.recipes.user_modules import code_of
+
+if TYPE_CHECKING:
+    from orchestrator.search.encodings import Encoding
+
+NamesFiles = TypeVar("NamesFiles", FitRequest, "Encoding")
 
 
 @dataclass(frozen=True)
@@ -40,27 +45,33 @@ class DataAccess:
     copies: Mapping[str, Path]  # the run folder's, by the names that settings give them
     sent_files: dict[Path, SentFile]
 
-    @property
+    @cached_property  # asked on workers only, so the answer never travels
     def on_driver_node(self) -> bool:
         return bool(ray.get_runtime_context().get_node_id() == self.driver_node)
 
     def pixels(self) -> np.ndarray:
         return np.load(self.pixels_file, mmap_mode="r") if self.on_driver_node else ray.get(self.remote_pixels)
 
+    @cached_property
     def store(self) -> "FitStore | _RemoteStore":
         return FitStore(self.run) if self.on_driver_node else _RemoteStore(self.remote_store)
 
-    def localised(self, request: FitRequest) -> FitRequest:
+    def localised(self, request: NamesFiles) -> NamesFiles:
         """The request with its files where this node can read them."""
-        local = {file: self._local_copy(sent) for file, sent in self.sent_files.items() if not self.on_driver_node}
+        local, recipe, weights = self._local_copies, request.recipe, request.pretrained
         places = {written: str(local.get(copy, copy)) for written, copy in self.copies.items()}
-        recipe, weights = request.recipe, request.pretrained
-        return dataclasses.replace(
-            request,
-            recipe=recipe.at(local.get(recipe.file, recipe.file)) if recipe.file else recipe,
-            settings=with_texts(request.settings, lambda text: places.get(text, text)),
-            pretrained=weights and weights.at(local.get(weights.path, weights.path)),
-        )
+        changes: dict[str, Any] = {
+            "recipe": recipe.at(local.get(recipe.file, recipe.file)) if recipe.file else recipe,
+            "settings": with_texts(request.settings, lambda text: places.get(text, text)),
+            "pretrained": weights and weights.at(local.get(weights.path, weights.path)),
+        }
+        if isinstance(request, FitRequest):
+            changes["arrays"] = {name: local.get(file, file) for name, file in request.arrays.items()}
+        return dataclasses.replace(request, **changes)
+
+    @cached_property
+    def _local_copies(self) -> dict[Path, Path]:
+        return {file: self._local_copy(sent) for file, sent in self.sent_files.items() if not self.on_driver_node}
 
     def _local_copy(self, sent: SentFile) -> Path:
         node: Any = ray._private.worker._global_node
@@ -69,7 +80,7 @@ class DataAccess:
         with FileLock(path.parent / ".lock"):
             if not path.exists():
                 with whole_file(path, private=True) as scratch:
-                    scratch.write_bytes(ray.get(sent.content))
+                    scratch.write_bytes(memoryview(ray.get(sent.content)))
         return path
 
 
@@ -89,14 +100,19 @@ class DataSender:
         self.access = DataAccess(node, run, pixels_file, training_versions(), store, pixels, copies, {})
         self._send, self._send_recipe = cache(_send), cache(_send_recipe)
 
-    def access_for(self, request: FitRequest) -> DataAccess:
+    def access_for(self, requests: Sequence["FitRequest | Encoding"]) -> DataAccess:
         if self.access.remote_store is None:
             return self.access
-        files = [self.access.copies[text] for text in texts_in(request.settings) if text in self.access.copies]
-        files += [request.pretrained.path] if request.pretrained else []
-        sent = {file: self._send(file) for file in files}
-        recipe = self._send_recipe(request.recipe.file) if request.recipe.file else {}
-        return dataclasses.replace(self.access, sent_files=sent | recipe)
+        sent: dict[Path, SentFile] = {}
+        for request in requests:
+            files = [self.access.copies[text] for text in texts_in(request.settings) if text in self.access.copies]
+            if isinstance(request, FitRequest) and request.arrays:
+                files += request.arrays.values()  # a linear fit reads features, and not the weights that made them
+            elif request.pretrained:
+                files.append(request.pretrained.path)
+            sent |= {file: self._send(file) for file in files}
+            sent |= self._send_recipe(request.recipe.file) if request.recipe.file else {}
+        return dataclasses.replace(self.access, sent_files=sent)
 
 
 class _RemoteStore:
@@ -126,5 +142,6 @@ def _send_recipe(file: Path) -> dict[Path, SentFile]:
 
 
 def _send(file: Path) -> SentFile:
-    content = file.read_bytes()
-    return SentFile(f"{bytes_digest(content)[:32]}/{file.name}", ray.put(content))
+    """Mapped, so that features larger than the driver's memory can go."""
+    content = np.asarray(np.memmap(file, mode="r")) if file.stat().st_size else b""
+    return SentFile(f"{file_digest(file)[:32]}/{file.name}", ray.put(content))

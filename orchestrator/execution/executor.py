@@ -1,11 +1,16 @@
 """What runs fits, as the dispatcher sees it. Ray Tune is one executor; the tests have another."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import numpy as np
 
 from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.search.fits import Fit
 from trainables.devices.description import Hardware
+
+if TYPE_CHECKING:  # a worker has no need of the search
+    from orchestrator.search.schedule import Job
 
 Outcome = Literal["idle", "kept", "error", "out_of_gpu_memory", "out_of_memory", "cannot_write"]
 
@@ -13,13 +18,13 @@ Outcome = Literal["idle", "kept", "error", "out_of_gpu_memory", "out_of_memory",
 @dataclass(frozen=True)
 class Assignment:
     claim: Claim
-    fit: Fit | None = None  # none: the worker idles, so that it is still warm for the next fit
+    jobs: tuple["Job", ...] = ()  # one chunk, or fits. With none the worker idles, so that it stays warm
     idle_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class Reply:
-    """A worker's answer to an assignment."""
+    """A worker's answer to an assignment. The outcome is that of the last job that it began: all before were kept."""
 
     node: str  # its id in the capacity
     host: str
@@ -28,6 +33,9 @@ class Reply:
     message: str = ""
     peak_gpu_bytes: int = 0
     warnings: tuple[str, ...] = ()
+    not_begun: int = 0  # it stops at a job that fails, and once it has run much longer than a trial should
+    encoded: Mapping[str, np.ndarray] = field(default_factory=dict)  # a chunk's features
+    seconds: float = 0.0  # that the chunk took
 
 
 class Work(Protocol):

@@ -1,12 +1,16 @@
 """How much of a machine each fit claims, and how many such claims the cluster can hold."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from data_prep.errors import InputError
 from orchestrator.progress import counted
-from orchestrator.study.schema import Resources
 from trainables.devices.description import gpu_share_for
+
+if TYPE_CHECKING:
+    from orchestrator.study.schema import Resources
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Capacity:
 
 
 class Slots:
-    def __init__(self, resources: Resources, workers: int | None) -> None:
+    def __init__(self, resources: "Resources", workers: int | None) -> None:
         self._resources, self._most = resources, workers or 2**31
         self.capacity = Capacity()
         self._on_gpus = False
@@ -74,9 +78,11 @@ class Slots:
         """A card has refused a process, so each fit gets a whole one."""
         self._packing = False
 
-    def claim(self, method: str = "") -> Claim:
+    def claim(self, method: str = "", *, cpu_only: bool = False) -> Claim:
         gpus, least = self._resources.gpus_per_fit, self._resources.cpus_per_fit
-        if gpus is None or (self._nodes_without_usable_gpu and not self._on_gpus):
+        if cpu_only:
+            gpus = 0.0
+        elif gpus is None or (self._nodes_without_usable_gpu and not self._on_gpus):
             gpus = float(self._on_gpus)
         share = gpus and (self._gpu_shares.get(method, gpus) if self._packing else 1.0)
         claim = Claim(self._cpus.get(method, least), share)
@@ -89,12 +95,15 @@ class Slots:
         """How many such fits can run now."""
         return min(sum(node.holds(claim) for node in self.capacity.nodes.values()), self._most)
 
-    def admits(self, claim: Claim, live: list[Claim]) -> bool:
-        """An autoscaler adds nodes only for trials that wait, so the nodes that it may add count as well."""
-        if len(live) >= self._most:
+    def admits(self, claim: Claim, live: list[Claim], *, grow: bool = True) -> bool:
+        """An autoscaler adds nodes only for trials that wait, so to `grow`, the nodes that it may add count as well."""
+        if len(live) >= self._most or not self._reach(claim):
             return False
-        reach = {one: self._reach(one) for one in {claim, *live}}
-        return reach[claim] > 0 and sum(1 / reach[one] for one in [claim, *live] if reach[one]) <= 1 + 1e-9
+        if not grow and 0 < self.count(claim) <= live.count(claim):
+            return False
+        # All share the CPUs, and only some the cards.
+        on_cpus = [Claim(one.cpus, 0) for one in [claim, *live]]
+        return self._within_reach(on_cpus) and self._within_reach([one for one in [claim, *live] if one.gpus])
 
     def measured(self, method: str, peak_bytes: int, card_bytes: int) -> None:
         """A method's first fits have a whole card; later ones get the share that its largest fit has needed."""
@@ -111,6 +120,9 @@ class Slots:
         else:
             self._cpus[method] = max(larger.cpus, self._cpus.get(method, 0))
         return True
+
+    def _within_reach(self, claims: list[Claim]) -> bool:
+        return sum(count / reach for one, count in Counter(claims).items() if (reach := self._reach(one))) <= 1 + 1e-9
 
     def _reach(self, claim: Claim) -> int:
         on_a_new_node = max((node.holds(claim) for node in self.capacity.launchable), default=0)

@@ -1,4 +1,4 @@
-"""The executor on Ray Tune: one Tuner for the whole study, and one trial a fit."""
+"""The executor on Ray Tune: one Tuner for the whole study, and one trial an assignment."""
 
 import time
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ from orchestrator.execution.data_access import DataSender
 from orchestrator.execution.executor import Assignment, Reply, Work
 from orchestrator.execution.slots import Capacity, Claim
 from orchestrator.execution.worker import FitTrial, TrialInput, WrongVersions, probe_worker
+from orchestrator.search.fits import Fit
+from orchestrator.search.gathering import Chunk
 
 SURVEY_SECONDS = 1.0
 PROBE_RETRIES = 8
@@ -77,8 +79,11 @@ class TuneExecutor:
 
     def input_for(self, assignment: Assignment) -> TrialInput:
         common = (assignment.claim, self._threads, str(Path.home()))
-        if fit := assignment.fit:
-            return TrialInput(self._sender.access_for(fit.request), *common, fit.key, fit.request)
+        if fits := {job.key: job.request for job in assignment.jobs if isinstance(job, Fit)}:
+            return TrialInput(self._sender.access_for(list(fits.values())), *common, fits)
+        if assignment.jobs and isinstance(chunk := assignment.jobs[0], Chunk):
+            access = self._sender.access_for([chunk.encoding])
+            return TrialInput(access, *common, encoding=chunk.encoding, rows=chunk.rows)
         return TrialInput(self._sender.access, *common, idle_seconds=assignment.idle_seconds)
 
     def _tuner(self, bridge: "_Bridge") -> tune.Tuner:
@@ -110,14 +115,14 @@ class _Bridge:
         self._next_survey = 0.0
 
     def suggest(self, trial: str) -> dict[str, TrialInput] | None:
-        if self.work.over:
-            raise _LeaveTune
-        if time.monotonic() >= self._next_survey:
+        if time.monotonic() >= self._next_survey and not self.work.over:
             self._next_survey = time.monotonic() + SURVEY_SECONDS
             self.work.survey(self._executor.capacity())
         if assignment := self.work.assign(trial):
             self.live.add(trial)
             return {"input": self._executor.input_for(assignment)}
+        if self.work.over:
+            raise _LeaveTune
         return None
 
     def replied(self, trial: str, reply: Reply | WrongVersions) -> bool:
@@ -180,9 +185,11 @@ class _Scheduler(_Adapter, FIFOScheduler):
         self._bridge.died(trial.trial_id, str(trial.get_error()))
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        # Tune keeps every trial, and most of one's size is running averages that nothing reads.
-        trial.run_metadata.metric_analysis.clear()
-        trial.run_metadata.metric_n_steps.clear()
+        # Tune would keep every trial, with its input and its reply, though nothing reads one that has stopped.
+        for stopped in tune_controller._stopped_trials:
+            tune_controller._trials.remove(stopped)
+            tune_controller._trials_to_cache.discard(stopped)
+        tune_controller._stopped_trials.clear()
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials unasked, and its own choice walks through every past trial at each step."""
+        """Tune starts pending trials unasked, so it need not look for one at each step."""

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from data_prep.cohort.prepared import Cohort
 from orchestrator.hashing import digest
+from orchestrator.storage.feature_files import FEATURES_FOLDER
 from trainables.contract.references import RecipeReference, WeightsFile
 from trainables.contract.request import SettingValues
 
-FEATURES_FOLDER = "features"
 ARRAYS = ("features", "places")
 
 

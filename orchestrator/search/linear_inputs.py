@@ -13,8 +13,9 @@ from data_prep.files import whole_file
 from data_prep.hashing import bytes_digest
 from orchestrator.hashing import digest
 from orchestrator.search.columns import cells_of
-from orchestrator.search.encodings import FEATURES_FOLDER, Encoding, feature_files
+from orchestrator.search.encodings import Encoding, feature_files
 from orchestrator.search.folds import Split
+from orchestrator.storage.feature_files import FEATURES_FOLDER
 from trainables.linear.cells import read_cells
 
 

@@ -27,6 +27,11 @@ class Placed:
     assignment: Assignment
     node: str | None = None
     ends: float = 0.0
+    kept: int = 0
+
+    @property
+    def fit(self):
+        return next(iter(self.assignment.jobs[self.kept :]), None)
 
 
 class Simulation:
@@ -39,6 +44,7 @@ class Simulation:
         self.names, self.last_used, self.asked_at = map(str, itertools.count()), {}, None
         self.seconds, self.outcome, self.each_tick = lambda fit: 2, lambda fit, claim: "kept", lambda: None
         self.workers_start, self.other_drivers = True, False
+        self.recorded_seconds, self.batches = 2.0, []
         self.monitor = WorkerMonitor(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
 
     def study(self):
@@ -61,8 +67,9 @@ class Simulation:
             work.survey(self.capacity())
             while assignment := work.assign(name := next(self.names)):
                 self.trials[name] = Placed(assignment)
+                self.batches += [assignment.jobs] * bool(assignment.jobs)
             for name, trial in list(self.trials.items()):
-                fit, claim = trial.assignment.fit, trial.assignment.claim
+                fit, claim = trial.fit, trial.assignment.claim
                 if trial.node is None and (node := self.room_for(claim)):
                     trial.node, trial.ends = node, self.now + (self.seconds(fit) if fit else 0)
                     self.history += [(fit, claim)] * bool(fit)
@@ -72,12 +79,18 @@ class Simulation:
             self.tick(asked=any(trial.node is None for trial in self.trials.values()))
 
     def finish(self, name, trial, outcome):
-        fit = trial.assignment.fit
+        fit, claim, jobs = trial.fit, trial.assignment.claim, trial.assignment.jobs
         if outcome == "kept":
-            self.store.keep(fit.key, played_result(self.schedule, fit), 2.0)
+            self.store.keep(fit.key, played_result(self.schedule, fit), self.recorded_seconds)
+            if trial.kept + 1 < len(jobs):
+                trial.kept += 1
+                trial.ends = self.now + self.seconds(trial.fit)
+                self.history.append((trial.fit, claim))
+                return
+        reply = replace(self.reply(trial.node, claim), outcome=outcome, not_begun=len(jobs[trial.kept + 1 :]))
         if outcome == "dies":
             self.work.died(name, "killed")
-        elif self.work.replied(name, replace(self.reply(trial.node, trial.assignment.claim), outcome=outcome)):
+        elif self.work.replied(name, reply):
             return
         del self.trials[name]
 
@@ -183,7 +196,7 @@ def test_a_fit_that_brings_its_nodes_down_fails_alone(tmp_path):
 
     def each_tick():
         for name, trial in list(cluster.trials.items()):
-            if trial.node and trial.assignment.fit is cluster.history[0][0]:
+            if trial.node and trial.fit is cluster.history[0][0]:
                 cluster.monitor.node_losses.append(cluster.now)
                 cluster.finish(name, trial, "dies")
 
