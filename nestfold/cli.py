@@ -62,12 +62,23 @@ def init(
         str | None, typer.Option(help="The column of the manifest or participants.tsv with the class.")
     ] = None,
     channels: Annotated[str, typer.Option(help="The columns, or BIDS sequences, to use: T1w,T2w.")] = "",
+    columns: Annotated[
+        str | None, typer.Option(help="Columns known before the diagnosis, to learn from. Default: age and sex.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="How long `run` may take on this machine. Default: 10.")] = None,
+    paper: Annotated[bool, typer.Option("--paper", help="Write the sinus or endoscopy paper's protocol.")] = False,
 ) -> None:
     """Look at a cohort and write a study file that suits it; for class folders or BIDS, a manifest too."""
     from orchestrator.commands.init import start_study
 
-    started = start_study(source, out, patient_pattern, label, list(filter(None, map(str.strip, channels.split(",")))))
-    print(*started.findings, sep="\n")
+    def listed(text: str) -> list[str]:
+        return list(filter(None, map(str.strip, text.split(","))))
+
+    named = None if columns is None else listed(columns)
+    started = start_study(
+        source, out, patient_pattern, label, listed(channels), columns=named, minutes=minutes, paper=paper
+    )
+    print(*started.findings, *started.plan, sep="\n")
     print(f"Wrote {out}. Next:", *started.to_do, f"run `nestfold check {out}`", sep="\n  - ")
 
 

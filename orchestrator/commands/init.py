@@ -1,6 +1,6 @@
 """`init`: a first study file that suits a manifest, a folder of class folders or a BIDS folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,30 +11,47 @@ from data_prep.manifest.bids import bids_root, rows_from_bids
 from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.naming import label_key, legible, usual_spellings
+from data_prep.manifest.parts import part_numbers
 from data_prep.manifest.table import read_table, write_table
 from data_prep.owned_folder import OwnedFolder
+from data_prep.settings import DataSettings, Kind
 from data_prep.survey.columns import FileColumns
 from data_prep.survey.proposal import Proposal, Setting, propose
-from orchestrator.study.first_draft import draft
+from orchestrator.search.columns import NOT_EVIDENCE
+from orchestrator.search.offered_columns import OfferedColumns
+from orchestrator.sizing.first_study import size_study
+from orchestrator.sizing.rehearsal import Outline
+from orchestrator.study.first_draft import data_text, design_text, paper_text
+from orchestrator.study.first_methods import PAPER_DATA, PAPER_MODELS, PAPER_SPLIT, Design
+from trainables.networks.pretrained import why_unavailable
 
 MANIFEST_FILE = "manifest.csv"
 OUTER_FOLDS, FEWEST_FOLDS = 5, 3
 MOST_OUTLIERS = 50
+USUAL_MINUTES, MOST_MINUTES = 10, 100_000
 
 
 @dataclass(frozen=True)
 class Started:
     findings: list[str]  # lines on what the cohort holds, and what is odd in it
+    plan: list[str]  # lines on the methods, and the time that they take
     to_do: list[str]  # what only the user can settle
 
 
 def start_study(
-    source: Path, out: Path, patient_pattern: str | None = None, label: str | None = None, channels: Sequence[str] = ()
+    source: Path,
+    out: Path,
+    patient_pattern: str | None = None,
+    label: str | None = None,
+    channels: Sequence[str] = (),
+    *,
+    columns: Sequence[str] | None = None,
+    minutes: float | None = None,
+    paper: bool = False,
 ) -> Started:
-    if out.exists():
-        raise InputError(f"{out} exists already, and is never overwritten. Choose another --out.")
-    if not source.exists():
-        raise InputError(f"There is no file or folder {source}.")
+    _check_options(source, out, {"--minutes": minutes, "--columns": columns} if paper else {})
+    if minutes is not None and not 0 < minutes <= MOST_MINUTES:
+        raise InputError(f"--minutes must be above 0 and at most {MOST_MINUTES:,}, found {minutes:g}.")
     files = OwnedFolder.for_new_files(out.parent)
     manifest, found = source, Found([], [])
     if source.is_dir():
@@ -51,25 +68,93 @@ def start_study(
         table = read_table(manifest)
 
     folder = manifest.resolve().parent
-    columns = FileColumns.of(table, folder)
+    file_columns = FileColumns.of(table, folder)
     if channels:
-        columns = replace(columns, scans=[_header(table, name, "--channels") for name in channels], unused=[])
-    proposal = propose(table, columns, folder)
+        file_columns = replace(file_columns, scans=[_header(table, name, "--channels") for name in channels], unused=[])
     roles = {header_key(header): header for header in table.columns}
     roles |= {"label": _header(table, label, "--label")} if label else {}
-    about_table, to_do = _about_columns(roles, columns)
+    variables = _variables(table, roles, file_columns, columns)
+    proposal = propose(table, file_columns, folder)
+    about_table, to_do = _about_columns(roles, file_columns)
     about_table.insert(0, Setting("manifest", written_from(out.parent, manifest), ""))
-    outer = _from_classes(table, roles, about_table, to_do)
-    if crop := proposal.value("crop"):
-        to_do.append(f"confirm `crop: {crop}`: the scores are then for places that someone has already marked")
+    folds = _folds(table, roles, _from_classes(table, roles, about_table, to_do), proposal.kind if paper else None)
+
+    if paper:
+        kept = [setting for setting in proposal.settings if setting.key == "channels"]
+        proposal = replace(proposal, settings=[*kept, *PAPER_DATA[proposal.kind]])
+        methods, plan = paper_text(folds, proposal.kind), ["The paper's protocol needs a GPU, or days on a CPU."]
+        models = PAPER_MODELS[proposal.kind]
+    else:
+        start = Design(folds, variables.taken)
+        outline = _outline(table, manifest, roles, file_columns, about_table, proposal)
+        sized = size_study(outline, start, minutes or USUAL_MINUTES)
+        methods, plan = design_text(sized.design, variables.offered, " ".join(sized.words)), sized.words
+        to_do += _about_variables(variables)
+        models = sized.models
+    if placed := proposal.value("crop"):
+        to_do.append(f"confirm `crop: {placed}`: the scores are then for places that someone has already marked")
     if proposal.may_be_heads and "region" in roles:
         to_do.append("name the `template` and the `regions`")
+    to_do += filter(None, map(why_unavailable, models))
 
     if found.rows:
         with files.file(MANIFEST_FILE) as scratch:
             write_table(scratch, found.rows)
-    files.write(out.name, draft(about_table, proposal, None if "fold" in roles else outer).encode())
-    return Started(_findings(proposal, table, columns) + found.notes, to_do)
+    files.write(out.name, (data_text(about_table, proposal) + methods).encode())
+    return Started(_findings(proposal, table, file_columns) + found.notes, plan, to_do)
+
+
+def _check_options(source: Path, out: Path, beside_paper: Mapping[str, object]) -> None:
+    if given := [option for option, value in beside_paper.items() if value is not None]:
+        raise InputError(f"--paper fixes the whole protocol, so it cannot go with {given[0]}. Drop one of them.")
+    if out.exists():
+        raise InputError(f"{out} exists already, and is never overwritten. Choose another --out.")
+    if not source.exists():
+        raise InputError(f"There is no file or folder {source}.")
+
+
+def _variables(
+    table: pd.DataFrame, roles: dict[str, str], files: FileColumns, named: Sequence[str] | None
+) -> OfferedColumns:
+    in_roles = [*files.scans, *files.unused, files.mask, roles.get("label")]
+    chosen = None if named is None else list(dict.fromkeys(_header(table, name, "--columns") for name in named))
+    for header in chosen or []:
+        if header in in_roles or header_key(header) in NOT_EVIDENCE:
+            raise InputError(f"--columns names {header!r}, which holds labels, ids, folds or files. Leave it out.")
+    return OfferedColumns.of(table, in_roles, chosen)
+
+
+def _about_variables(variables: OfferedColumns) -> list[str]:
+    to_do = [f"to use it under `clinical`, mend a column: {fault}" for fault in variables.faults]
+    if variables.offered:
+        has = f", which has {', '.join(map(legible, variables.taken))}" * bool(variables.taken)
+        to_do.append(f"add any column that is known before the diagnosis to the list under `clinical`{has}")
+    return to_do
+
+
+def _folds(table: pd.DataFrame, roles: dict[str, str], outer: int, paper_for: Kind | None) -> dict[str, object]:
+    if "fold" in roles and part_numbers(table[roles["fold"]]) is not None:
+        return {"split": "column"}
+    if paper_for == "image" and "fold" not in roles:
+        return dict(PAPER_SPLIT)
+    if "fold" in roles:
+        return {"inner": "shared" if table[roles["fold"]].nunique() >= FEWEST_FOLDS else FEWEST_FOLDS}
+    return {"outer": outer, "inner": outer if paper_for else "shared"}
+
+
+def _outline(
+    table: pd.DataFrame,
+    manifest: Path,
+    roles: dict[str, str],
+    files: FileColumns,
+    about: list[Setting],
+    proposal: Proposal,
+) -> Outline:
+    data = {one.key: one.value for one in [*about, *proposal.settings] if one.is_set and one.key != "positive"}
+    naming = [roles["sample"]] if "sample" in roles else [*files.scans[:1], *filter(None, [roles.get("region")])]
+    samples = table.drop_duplicates(naming) if naming else table
+    settings = DataSettings.model_validate(data | {"manifest": manifest})
+    return Outline(settings, proposal.kind, len(samples), list(samples[roles["fold"]]) if "fold" in roles else None)
 
 
 def _rows_in(folder: Path, base: Path, pattern: str | None, label: str | None, channels: Sequence[str]) -> Found:

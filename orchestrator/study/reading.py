@@ -18,6 +18,7 @@ from orchestrator.study.schema import Study
 MAX_BYTES = 200_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 12
+EMPTY_TABLE = {"recipe": "table", "columns": []}
 
 Keys = tuple[str | int, ...]
 
@@ -107,6 +108,7 @@ class _Document:
 def _validated(sections: Any, folder: Path, source: str, lines: Mapping[Keys, int]) -> Study:
     if not isinstance(sections, dict):
         raise InputError(f"{source}: expected a study file's sections, such as `data:` and `methods:`.")
+    sections = _without_empty_tables(sections)
     try:
         context = {"folder": folder, "check_method": partial(checked_method, folder=folder)}
         return Study.model_validate(sections, context=context)
@@ -117,6 +119,20 @@ def _validated(sections: Any, folder: Path, source: str, lines: Mapping[Keys, in
             place = f"{source}, line {line}" if line else source
             messages.append(f"{place}: {'.'.join(map(str, keys))}: {message}")
         raise InputError("\n".join(messages)) from None
+
+
+def _without_empty_tables(sections: dict[str, Any]) -> dict[str, Any]:
+    """`init` writes such a method, so that adding a column is one edit."""
+    methods = sections.get("methods")
+    if not isinstance(methods, dict):
+        return sections
+    empty = [name for name, method in methods.items() if method == EMPTY_TABLE]
+    kept = {name: method for name, method in methods.items() if name not in empty}
+    for name, method in kept.items():
+        if isinstance(method, dict) and isinstance(method.get("of"), list):
+            kept[name] = method | {"of": [member for member in method["of"] if member not in empty]}
+    # With no other method, its own error says what is missing.
+    return sections | {"methods": kept or methods}
 
 
 def _faults(error: ValidationError) -> Iterator[tuple[Keys, str]]:

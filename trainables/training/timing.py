@@ -1,39 +1,101 @@
-"""Estimates a whole fit's time from a few steps of each stage."""
+"""Times a few steps of each kind of work, from which a whole study's time is estimated.
 
-import math
+On a CPU the clock counts this thread's processor time, so a busy machine gives the same answer as an idle one.
+"""
+
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from trainables.contract.recipe import Network, Stage
-from trainables.contract.request import FitRequest
+from trainables.contract.references import RecipeReference, WeightsFile
+from trainables.contract.request import FitRequest, SettingValues
 from trainables.devices import hardware, seeds
+from trainables.inference.features import encode
 from trainables.kernels.determinism import repeatable
+from trainables.linear.solver import Design
 from trainables.networks import building
+from trainables.networks.inputs import as_input, read
+from trainables.recipes import catalogue
 from trainables.training.fit import PreparedFit
 from trainables.training.linear_probe import solve_head
 from trainables.training.loop import StageRun
 
 _MOST_REPEATS = 7
-_ENOUGH_SECONDS = 0.5
+_ENOUGH_SECONDS = 0.3
 _FORWARD_SHARE = 0.4  # of a training step
+_MOST_LINEAR_ROWS = 400
 
 
-def seconds_per_fit(request: FitRequest, pixels: np.ndarray) -> tuple[float, int]:
-    """The estimated seconds of this fit in a warm worker, without snapshots, and the bytes of its weights."""
+class FitTimes(NamedTuple):
+    """Seconds in a warm worker, without snapshots."""
+
+    building: float
+    training: float
+    predicting: float  # one held-out row
+    weight_bytes: int
+
+
+class EncoderTimes(NamedTuple):
+    building: float
+    encoding: float  # one sample
+    features: int
+    sample_bytes: int
+
+
+def time_fit(request: FitRequest, pixels: np.ndarray) -> FitTimes:
+    """Where the request lacks the pretrained weights that its settings ask for, random ones stand in."""
     with seeds.globals_restored(), repeatable(hardware.device()), torch.enable_grad():
-        fit = PreparedFit.prepare(request, pixels)
+        settings = _startable(request.recipe, request.settings, request.pretrained)
+        fit = PreparedFit.prepare(replace(request, settings=settings), pixels)
+        fit = replace(fit, recipe=catalogue.load_recipe(request.recipe, request.settings))
         network = fit.build(0)
-        seconds = _typical_seconds(lambda: fit.build(0))
-        for stage in fit.stages:
-            seconds += _stage_seconds(fit, network, stage) if isinstance(stage, Stage) else _probe_seconds(fit, network)
-        seconds += _prediction_seconds(fit, network, pixels)
-    members = fit.recipe.settings.ensemble
-    return members * seconds, members * len(building.save_weights([network]))
+        built = _seconds(lambda: fit.build(0))
+        training = sum(
+            _stage_seconds(fit, network, stage) if isinstance(stage, Stage) else _probe_seconds(fit, network)
+            for stage in fit.stages
+        )
+        chunk = np.resize(request.train, building.chunk_size(fit.data.sample_shape))
+        predicting = _prediction_seconds(fit, network, pixels, chunk) / len(chunk)
+    members, size = fit.recipe.settings.ensemble, len(building.save_weights([network], request.pretrained))
+    return FitTimes(members * built, members * training, members * predicting, members * size)
+
+
+def time_encoder(
+    recipe: RecipeReference, settings: SettingValues, pretrained: WeightsFile | None, pixels: np.ndarray
+) -> EncoderTimes:
+    settings, row, start = _startable(recipe, settings, pretrained), np.array([0]), _now()
+    arrays = encode(recipe, settings, pretrained, pixels, row)
+    first = _now() - start
+    seconds = _median_seconds(lambda: encode(recipe, settings, pretrained, pixels, row))
+    size = sum(array.nbytes for array in arrays.values())
+    return EncoderTimes(max(0.0, first - seconds), seconds, arrays["features"].shape[1], size)
+
+
+def time_linear_fit(rows: int, inputs: int, classes: int, strengths: Sequence[float]) -> float:
+    """The mean seconds of a fit, among those of one training set, from correlated noise of its size."""
+    timed, noise = min(rows, _MOST_LINEAR_ROWS), np.random.default_rng(0)
+    features = noise.standard_normal((timed, inputs)) / np.sqrt(np.arange(1, inputs + 1))
+    labels = np.arange(timed) % classes
+    features[:, 0] += labels
+
+    def fits() -> None:
+        design = Design.of(features, None)
+        for strength in strengths:
+            design.solve(labels, classes, strength)
+
+    growth = rows * min(rows, inputs) / (timed * min(timed, inputs))
+    return growth * min(_seconds(fits), _seconds(fits)) / len(strengths)
+
+
+def _startable(recipe: RecipeReference, settings: SettingValues, pretrained: WeightsFile | None) -> SettingValues:
+    absent = pretrained is None and catalogue.weights_source(recipe, settings).download
+    return {**settings, "pretrained": False} if absent else settings
 
 
 def _stage_seconds(fit: PreparedFit, network: Network, stage: Stage) -> float:
@@ -41,7 +103,7 @@ def _stage_seconds(fit: PreparedFit, network: Network, stage: Stage) -> float:
     steps, settling_steps = whole.steps, whole.settling_samples / whole.samples_per_step
     del whole
     # Long enough to time, and too slow to diverge.
-    trial = replace(stage, epochs=_MOST_REPEATS + 1, lr=1e-9)
+    trial = replace(stage, epochs=_MOST_REPEATS + 1, lr=1e-6)
     run, seconds = StageRun(network, trial, fit.data, replace(fit.request, budget=1.0), 0), 0.0
     if run.encodes_once:
         seconds, run.features = _feature_pass(fit, network)
@@ -59,20 +121,24 @@ def _feature_pass(fit: PreparedFit, network: Network) -> tuple[float, torch.Tens
     encoder = network.encoder.eval()
     with torch.no_grad():
         features = building.encode(encoder, chunk, fit.request.precision)
-        seconds = _typical_seconds(lambda: building.encode(encoder, chunk, fit.request.precision))
+        seconds = _median_seconds(lambda: building.encode(encoder, chunk, fit.request.precision))
     return seconds * len(fit.data) / len(chunk), torch.randn(len(fit.data), *features.shape[1:], device=chunk.device)
 
 
-def _prediction_seconds(fit: PreparedFit, network: Network, pixels: np.ndarray) -> float:
-    size = building.chunk_size(fit.data.sample_shape)
-    sizes = [len(group) for group in fit.request.held_out]
-    chunks = sum(math.ceil(rows / size) if fit.request.keep_model else rows / size for rows in sizes)
-    chunk = np.resize(fit.request.train, size)
-    return _typical_seconds(lambda: fit.predict([[network]], pixels, [chunk])) * chunks if chunks else 0.0
+def _prediction_seconds(fit: PreparedFit, network: Network, pixels: np.ndarray, chunk: np.ndarray) -> float:
+    """One view is timed, and the mirrored ones are counted."""
+    views = 2 ** (pixels.ndim - 2) if fit.recipe.settings.test_flips else 1
+    samples, encoder = as_input(read(pixels, chunk)), network.encoder.eval()
+    with torch.no_grad():
+        return views * _typical_seconds(lambda: building.encode(encoder, samples, fit.request.precision))
 
 
 def _typical_seconds(work: Callable[[], object]) -> float:
     work()  # the first call also builds kernels and grows the heap
+    return _median_seconds(work)
+
+
+def _median_seconds(work: Callable[[], object]) -> float:
     times = [_seconds(work)]
     while len(times) < _MOST_REPEATS and sum(times) < _ENOUGH_SECONDS:
         times.append(_seconds(work))
@@ -86,6 +152,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _now() -> float:
-    if hardware.device().type == "cuda":
-        torch.cuda.synchronize()
+    if hardware.device().type != "cuda":
+        return time.thread_time()
+    torch.cuda.synchronize()
     return time.perf_counter()

@@ -1,0 +1,55 @@
+"""What `init` adds to a study as the time allows, in order: training first, then a search, then repeats.
+
+The first step of a ladder is the least study worth running, and nothing beyond its last step has been seen to help.
+A step's settings are laid over those before it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from data_prep.settings import Kind
+
+
+@dataclass(frozen=True)
+class Step:
+    adds: str  # words that follow "would add"
+    frozen: Mapping[str, object] = field(default_factory=dict)  # settings of `probe`
+    network: Mapping[str, object] = field(default_factory=dict)  # settings of `finetune`
+    candidates: int | None = None
+    repeats: int | None = None
+
+
+def _epochs(*counts: int) -> list[Step]:
+    return [Step(f"{count} epochs for the network", network={"epochs": count}) for count in counts]
+
+
+def _repeats(*counts: int) -> list[Step]:
+    return [Step(f"{count} repeats, which make comparisons surer", repeats=count) for count in counts]
+
+
+def _search(candidates: int, **ranges: object) -> Step:
+    return Step(f"a search among {candidates} candidates for the network", network=ranges, candidates=candidates)
+
+
+DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
+
+LADDERS: dict[Kind, list[Step]] = {
+    "volume": [
+        Step("the least", frozen={"model": "resnet18.a1_in1k"}, network={"epochs": 4}),
+        *_epochs(6, 8, 11, 15, 20),
+        Step("DINOv2 for the frozen features", frozen={"model": DINOV2_SMALL}),
+        *_epochs(25, 30, 40, 50, 60),
+        Step("a network twice as wide", network={"width": 16}),
+        _search(4, lr={"log": [1e-3, 1e-2]}),
+        *_repeats(2, 3),
+    ],
+    "image": [
+        Step(
+            "the least", frozen={"model": "resnet18.a1_in1k"}, network={"input_size": 96, "frozen": 0.55, "epochs": 2}
+        ),
+        Step("DINOv2 for the frozen features", frozen={"model": DINOV2_SMALL}),
+        *_epochs(3, 4, 6, 8, 11, 15),
+        _search(4, lr={"log": [3e-4, 3e-3]}),
+        *_repeats(2, 3),
+    ],
+}

@@ -1,0 +1,138 @@
+"""The time of a study that is not written yet, from noise of the samples' shape and a few real scans."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from data_prep.cohort.pipeline import Pipeline
+from data_prep.cohort.prepare import MOST_DEFAULT_WORKERS
+from data_prep.errors import InputError
+from data_prep.manifest.samples import read_manifest
+from data_prep.memory_budget import MemoryBudget
+from data_prep.settings import DataSettings, Kind
+from orchestrator.execution.start import offered_cpus
+from orchestrator.search.folds import FoldPlan
+from orchestrator.search.halving import SearchPlan, plan_search
+from orchestrator.sizing.costs import cost_of, wall_seconds
+from orchestrator.sizing.paces import NetworkPace, Pace, Stopwatch, stopwatch
+from orchestrator.study.first_methods import Design
+from orchestrator.study.methods import Method
+from orchestrator.study.reading import build_study
+from orchestrator.study.recipe_settings import corners_of, with_defaults_for
+from orchestrator.study.schema import Study
+from trainables.recipes import catalogue
+
+SCANS_TIMED, ENOUGH_SECONDS = 12, 1.0
+SAMPLE_SECONDS = 0.01  # of the audit, the page of samples and the report, which use one core
+CLASSES = 2
+FEWEST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a cohort before its study is written."""
+
+    data: DataSettings
+    kind: Kind
+    samples: int
+    own_folds: list[str] | None  # of each sample
+
+
+@dataclass
+class Rehearsal:
+    outline: Outline
+    folds: FoldPlan
+    watch: Stopwatch
+    cores: int
+    preparing: float
+    _paces: dict[str, tuple[Pace, int]] = field(default_factory=dict)
+
+    @property
+    def machine(self) -> str:
+        cards = self.watch.cards
+        return f"{cards} x {self.watch.hardware.device}" if cards else f"{self.cores} core{'s' * (self.cores > 1)}"
+
+    def seconds(self, design: Design) -> float:
+        """Of `run`, from a cold cache. A card is counted as one worker, since fits that share one may not overlap."""
+        study, costs = _study(self.outline, design), []
+        for name, method in study.fitted_methods.items():
+            searches = [plan_search(study, self.folds, name, 1.0, outer) for outer in self.folds.outer_folds]
+            cost = cost_of(searches, design.repeats, self._pace(method, searches[0]), lambda _: self.outline.samples)
+            costs.append((cost, min(self.cores, self.watch.cards or self.cores)))
+        return self.preparing + wall_seconds(costs)
+
+    def published_models(self, design: Design) -> list[str]:
+        methods = _study(self.outline, design).fitted_methods.values()
+        sources = [catalogue.weights_source(one.recipe, settings) for one in methods for settings in corners_of(one)]
+        return list(dict.fromkeys(one.timm_model for one in sources if one.download and one.timm_model))
+
+    def _pace(self, method: Method, search: SearchPlan) -> Pace:
+        """Each network is timed once, as its training grows in step with its epochs."""
+        epochs = method.written().get("epochs", 1)
+        key = repr(
+            {name: one for name, one in method.written().items() if name not in ("epochs", "lr", "weight_decay")}
+        )
+        if key not in self._paces:
+            self._paces[key] = self.watch.pace(method, search), epochs
+        pace, timed = self._paces[key]
+        return replace(pace, training=pace.training * epochs / timed) if isinstance(pace, NetworkPace) else pace
+
+
+@contextmanager
+def rehearsal(outline: Outline, least: Design) -> Iterator[Rehearsal]:
+    study, cores = _study(outline, least), offered_cpus(1)
+    folds = FoldPlan(_stand_in_samples(outline), study, 0)
+    preparing = _sampling_seconds(outline) / min(cores, MOST_DEFAULT_WORKERS) + SAMPLE_SECONDS * outline.samples
+    with stopwatch(study, _stand_in_pixels(outline, len(folds.fold)), CLASSES, downloads=False) as watch:
+        yield Rehearsal(outline, folds, watch, cores, preparing)
+
+
+def _study(outline: Outline, design: Design) -> Study:
+    study = build_study({"data": outline.data, **design.sections()})
+    edges = outline.data.preprocessing(outline.kind).shape
+    methods = {name: with_defaults_for(edges, method) for name, method in study.methods.items()}
+    return study.model_copy(update={"methods": methods})
+
+
+def _stand_in_samples(outline: Outline) -> pd.DataFrame:
+    """As many as the cohort's, with each class in each fold."""
+    if outline.own_folds is None:
+        table = pd.DataFrame(index=range(max(outline.samples, FEWEST_ROWS)))
+    else:
+        spare = sorted(set(outline.own_folds)) * 2 * CLASSES
+        table = pd.DataFrame({"fold": sorted([*outline.own_folds, *spare])})
+    ids = table.index.astype(str)
+    return table.assign(sample=ids, patient=ids, label=(table.index % CLASSES).astype(str))
+
+
+def _stand_in_pixels(outline: Outline, rows: int) -> np.ndarray:
+    """Each sample is the one before, moved along by one value, so that a cohort of any size takes no memory."""
+    files = len(outline.data.channels) or 1
+    shape = (files * (3 if outline.kind == "image" else 1), *outline.data.preprocessing(outline.kind).shape)
+    noise = np.random.default_rng(0).random(math.prod(shape) + rows - 1, np.float32)
+    values = (255 * noise).astype(np.uint8) if outline.kind == "image" else (2 * noise - 1).astype(np.float16)
+    return np.lib.stride_tricks.sliding_window_view(values, math.prod(shape)).reshape(rows, *shape)
+
+
+def _sampling_seconds(outline: Outline) -> float:
+    """On one core. Nothing is counted for a manifest that must be mended first: `check` names its faults."""
+    try:
+        sources = read_manifest(outline.data, for_prediction=True).sources
+    except InputError:
+        return 0.0
+    scans = list({source.scan: source for source in sources}.values())
+    sampler, memory, times = Pipeline(outline.kind, outline.data).sampler, MemoryBudget(), list[float]()
+    for source in scans[:: math.ceil(len(scans) / SCANS_TIMED)]:
+        with suppress(InputError), threadpool_limits(1), memory.for_one_scan() as reserve:
+            start = time.thread_time()
+            sampler(source, reserve)
+            times.append(time.thread_time() - start)
+        if sum(times[1:]) > ENOUGH_SECONDS:
+            break
+    return len(scans) * float(np.mean(times[1:] or times or [0]))  # the first also imports
