@@ -15,7 +15,8 @@ MOST_GRADES = 10  # a column with more numbers than this is a measurement
 FEWEST_NUMBERS = 3  # fewer may be codes, or yes and no
 GRADE = re.compile(r"\d+ ?(?:[a-e]\d?|\+)|[<>\u2264\u2265]=? ?\d+", re.IGNORECASE)  # 4a, 3+, >3
 QUANTITY = re.compile(r"([<>\u2264\u2265~]?)=? ?([-+]?\d+(?:[.,]\d+)?) ?(\D*[23]?)")  # <0.5, 45 y, 3 cm3
-THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+PLAIN_POINT = re.compile(r"[-+]?(?:0?\.\d+|\d+\.(?:\d\d?|\d{4,}))")
 WITH_COMMA = re.compile(r"[-+]?\d*,\d+")
 GAP_CODES = (-9999, -999, -99, 999, 9999, 99999)
 ID_HEADER = re.compile(r"(^|_)(id|uid|mrn|accession)(_|$)")
@@ -23,19 +24,25 @@ FOLD_HEADER = re.compile(r"((cv|outer|inner|data)_)?(fold|split)(_?\d+|_\(unused
 OWN_SHARE = 0.8  # of rows whose value no other patient has, in a column of names
 
 
-def ambiguous_number(texts: np.ndarray, places: Sequence[str]) -> str | None:
-    """Such as 1,234, unless the column's other cells show that its commas are decimal commas."""
-    values = {text.strip() for text in texts if "," in text}
-    if not values:
-        return None
-    decimal = any(WITH_COMMA.fullmatch(text) and not THOUSANDS_OR_DECIMAL.fullmatch(text) for text in values)
-    doubtful = "." if decimal else ","
-    matches = map(THOUSANDS_OR_DECIMAL.fullmatch, map(str.strip, texts))
-    if rows := [row for row, found in enumerate(matches) if found and found[1] == doubtful]:
-        return (
-            f"has {_shown(rows, texts, places)}, where {doubtful!r} may mark decimals or thousands. "
-            "Write the whole column with decimal points and no marks for thousands"
-        )
+def has_decimal_commas(texts: np.ndarray) -> bool:
+    values = {text.strip() for text in texts.ravel() if "," in text}
+    return any(WITH_COMMA.fullmatch(text) and not THOUSANDS_OR_DECIMAL.fullmatch(text) for text in values)
+
+
+def ambiguous_number(texts: np.ndarray, places: Sequence[str], *, beside_decimal_commas: bool) -> str | None:
+    """Such as 1,234 in a column with no plain decimal comma, or 1.234 in a table that has one."""
+    doubtful = "" if has_decimal_commas(texts) else ","
+    # A point that is not before three digits can only be a decimal point, and speaks for its column.
+    pointed = (text.strip() for text in texts if "." in text)
+    if beside_decimal_commas and not (doubtful and any(map(PLAIN_POINT.fullmatch, pointed))):
+        doubtful += "."
+    for mark in doubtful:
+        marked = ((row, text) for row, text in enumerate(texts) if mark in text)
+        if rows := [row for row, text in marked if THOUSANDS_OR_DECIMAL.fullmatch(text.strip())]:
+            return (
+                f"has {_shown(rows, texts, places)}, where {mark!r} may mark decimals or thousands. "
+                "Write the table's numbers with decimal points, and no marks for thousands"
+            )
     return None
 
 

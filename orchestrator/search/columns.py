@@ -12,7 +12,13 @@ from data_prep.manifest.headers import header_key
 from data_prep.manifest.samples import Manifest
 from data_prep.settings import DataSettings
 from orchestrator.hashing import digest
-from orchestrator.search.column_faults import ambiguous_number, identifier, mixed_cells, stand_in_for_gaps
+from orchestrator.search.column_faults import (
+    ambiguous_number,
+    has_decimal_commas,
+    identifier,
+    mixed_cells,
+    stand_in_for_gaps,
+)
 from orchestrator.search.restated_labels import Outcome
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
@@ -46,8 +52,10 @@ def cells_of(table: pd.DataFrame, columns: Sequence[str], source: Path) -> np.nd
     else:
         places = [f"row {number}" for number in table.index]
     texts = table[list(headers.values())].fillna("").astype(str).to_numpy(object)
+    commas = has_decimal_commas(texts)
     for header, column in zip(headers.values(), texts.T, strict=True):
-        faults += [f"{header!r} {fault}"] if (fault := ambiguous_number(column, places)) else []
+        if fault := ambiguous_number(column, places, beside_decimal_commas=commas):
+            faults.append(f"{header!r} {fault}")
     if faults:
         raise InputError(f"The columns of {source} cannot be used:\n{listing(faults)}")
     return texts
@@ -86,13 +94,14 @@ def _faults(columns: list[str], manifest: Manifest, data: DataSettings) -> Itera
     yield from unfound
     places = [f"row {source.rows[0]}" for source in manifest.sources]
     outcome = Outcome(samples["label"], samples["patient"], manifest.positive)
+    commas = has_decimal_commas(samples[list(headers.values())].to_numpy(object))
     for header in dict.fromkeys(headers.values()):
         texts = samples[header].to_numpy(object)
         cells = read_cells(texts)
         if (cells["name"] == GAP).all():
             yield f"{header!r} has no value in any row. Fill it in, or remove it from the list"
         elif fault := (
-            ambiguous_number(texts, places)
+            ambiguous_number(texts, places, beside_decimal_commas=commas)
             or mixed_cells(texts, cells, places)
             or stand_in_for_gaps(texts, cells, places)
         ):
