@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.preparation import read_template
 from data_prep.phantoms import head, sinus
-from data_prep.phantoms.contrasts import CONTRASTS, scan_in, t1_scan_in, with_faults_of
 from data_prep.phantoms.head import AIR, BONE, FAT, MUSCLE, blob
 from data_prep.readers.reading import read_volume
 from data_prep.readers.volume import Volume
@@ -30,6 +29,7 @@ from data_prep.registration.template import Template
 from data_prep.sampling.crops import region_crop
 from data_prep.sampling.samples import CropQuality
 from data_prep.settings import DataSettings, Region
+from tests.data_prep.registration.contrasts import CONTRASTS, scan_in, t1_scan_in, with_faults_of
 
 SPACING, FIELD, SIZE = 2.2, 128, 16
 TOLERANCE = 2  # mm

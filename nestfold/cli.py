@@ -41,10 +41,17 @@ def demo(
     workers: Workers = None,
 ) -> None:
     """Make synthetic cohorts, run a whole study on each, and write their reports."""
-    from nestfold.display import Display, print_report
-    from orchestrator.commands.demo import DEMOS, run_demo
+    from orchestrator.execution.start import offered_cpus
 
-    for name in [only.value] if only else DEMOS:
+    # Half of a demo's time goes to steps that use one core. A process holds one Ray, so each demo gets its own.
+    if not only and (each := (workers or offered_cpus(1)) // len(DemoName)):
+        from nestfold.side_by_side import run_side_by_side
+
+        raise SystemExit(run_side_by_side([["demo", name, f"--out={out}", f"--workers={each}"] for name in DemoName]))
+    from nestfold.display import Display, print_report
+    from orchestrator.commands.demo import run_demo
+
+    for name in [only] if only else DemoName:
         print(f"\nThe synthetic {name} cohort, in {out / name}", flush=True)
         with Display() as display:
             report = run_demo(name, out / name, display, workers)

@@ -12,6 +12,7 @@ from data_prep.manifest.table import write_table
 
 SIZE = 96
 CLASSES = ("normal", "polyp", "papilloma")
+USUAL_AGES = {"normal": 44, "polyp": 51, "papilloma": 58}
 MUCOSA = np.array([0.75, 0.38, 0.36])
 LESION_COLOURS = {"polyp": np.array([0.88, 0.8, 0.58]), "papilloma": np.array([0.8, 0.55, 0.75])}
 Y, X = np.mgrid[:SIZE, :SIZE] + 0.5
@@ -19,18 +20,19 @@ Y, X = np.mgrid[:SIZE, :SIZE] + 0.5
 
 def write_endoscopy_cohort(folder: Path, patients: int, seed: int) -> dict[str, Any]:
     """Write images, masks and a manifest. Returns a study file's `data` section, with paths from `folder`."""
-    random = np.random.default_rng(seed)
+    random, history = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     for part in ("images", "masks"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     rows = []
     for number, label in enumerate(random.permutation(np.resize(CLASSES, patients)).tolist(), start=1):
         patient, tint = f"nose{number:03}", random.normal(0, 0.035, 3)
         scope = random.choice(["rigid", "flexible"])
+        age = round(np.clip(history.normal(USUAL_AGES[label], 12), 18, 90))
         for view in range(1, random.integers(3, 6)):
             name = f"{patient}_{view}"
             pixels, lesions = _view(label, tint, random)
             Image.fromarray(pixels).save(folder / f"images/{name}.jpg", quality=92)
-            row = {"path": f"images/{name}.jpg", "patient": patient, "label": label, "scope": scope}
+            row = {"path": f"images/{name}.jpg", "patient": patient, "label": label, "scope": scope, "age": age}
             marks = [_mark(lesion, folder, f"masks/{name}_{index}.png", random) for index, lesion in enumerate(lesions)]
             rows += [row | dict.fromkeys(MARK_ROLES, "") | mark for mark in list(filter(None, marks)) or [{}]]
     write_table(folder / "endoscopy.csv", rows)

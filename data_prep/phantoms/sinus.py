@@ -22,7 +22,7 @@ REGIONS = {
 
 def write_sinus_cohort(folder: Path, patients: int, seed: int) -> dict[str, Any]:
     """Write heads, a template and a manifest. Returns a study file's `data` section, with paths from `folder`."""
-    random = np.random.default_rng(seed)
+    random, history = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     _write(head.scan(head.average_head(), np.eye(4), SPACING), folder / "template.nii.gz")
     anomalous = random.permutation(np.arange(2 * patients) % 3 == 0).reshape(patients, 2).tolist()
     rows = []
@@ -35,8 +35,10 @@ def write_sinus_cohort(folder: Path, patients: int, seed: int) -> dict[str, Any]
         volume = head.in_random_axis_order(head.with_scanner_faults(volume, random, noise=0.04), random)
         path, site = f"heads/{patient}.nii.gz", random.choice(["north", "south"])
         _write(volume, folder / path)
+        age = round(np.clip(history.normal(52 + 4 * sum(own), 11), 18, 90))
         rows += [
             {"path": path, "patient": patient, "region": side, "label": ("normal", "anomaly")[anomaly], "site": site}
+            | {"age": age, "pain": round(np.clip(history.normal(3 + 1.5 * anomaly, 2), 0, 10))}
             for side, anomaly in zip(SIDES, own, strict=True)
         ]
     write_table(folder / "sinuses.csv", rows)

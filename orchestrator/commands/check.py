@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
@@ -11,15 +14,18 @@ from data_prep.cohort.prepared import COHORT_FILES, QC_FILE, Cohort
 from data_prep.owned_folder import OwnedFolder
 from orchestrator.evaluation.cases import Cases
 from orchestrator.execution.start import offered_cpus
+from orchestrator.execution.versions import deciding_code
 from orchestrator.observer import Observer
 from orchestrator.progress import duration
 from orchestrator.report.text.power import power_text
 from orchestrator.report.wording import listed
+from orchestrator.search.fits import FitMaker
 from orchestrator.search.folds import folds_table
+from orchestrator.search.gathering import uncached_samples
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.sizing.costs import Cost, cost_of, wall_seconds
-from orchestrator.sizing.paces import stopwatch
+from orchestrator.sizing.paces import EncoderPace, stopwatch
 from orchestrator.study.schema import Study
 from trainables.devices.description import gpu_share_for, torch_bytes_for
 
@@ -103,7 +109,7 @@ def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator
         for name, method in study.fitted_methods.items():
             searches = [one for one in plan.searches if one.method == name and one.repeat == 0]
             pace = watch.pace(method, searches[0])
-            costs[name] = cost_of(searches, study.folds.repeats, pace, lambda _: len(cohort.samples))
+            costs[name] = cost_of(searches, study.folds.repeats, pace, partial(_uncached, study, cohort, searches[0]))
     here = watch.hardware
     if here.gpu_fault:
         yield f"No GPU can be used here, so the estimate is for the CPU. {here.gpu_fault}"
@@ -128,6 +134,15 @@ def _estimated(plan: StudyPlan, cohort: Cohort, workers: int | None) -> Iterator
         f"Estimate: {sum(cost.fits for cost in costs.values()):,.0f} fits, {span} with {at_once} at a time on "
         f"{here.device} in {watch.precision}, and {disk / 1e6:,.1f} MB of disk for the finished run."
     )
+
+
+def _uncached(study: Study, cohort: Cohort, search: SearchPlan, encoder: EncoderPace) -> int:
+    """The samples whose features no earlier run has left in the cache."""
+    with TemporaryDirectory() as scratch:
+        maker = FitMaker(study, cohort, "float32", deciding_code(), run=Path(scratch))
+        encoding = maker.fit(search.method, encoder.settings, 1.0, search.fraction, search.refit, keep=False).encoding
+    assert encoding
+    return uncached_samples(encoding, cohort, study.data.cache)
 
 
 def _gpu_share(asked: float | None, peak_bytes: int, card_bytes: int) -> float:

@@ -18,8 +18,11 @@ from orchestrator.study.reading import load_study, write_study
 MARK = "nestfold demo"  # how a second demo knows its own study file
 NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
 
-_SINUS = {"recipe": "contrastive", "depth": 10, "width": 8, "epochs": 10, "batch_size": 16, "lr": {"log": [3e-4, 1e-2]}}
-_ENDOSCOPY = {"recipe": "curriculum", "model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
+# With no download, the frozen encoder has random weights.
+_FROZEN = {"recipe": "probe", "model": "test_resnet", "pretrained": False}
+_ENSEMBLE = {"recipe": "ensemble", "of": ["clinical", "frozen_random", "network"]}
+_SINUS = {"depth": 10, "width": 8, "epochs": 12, "batch_size": 16}
+_ENDOSCOPY = {"model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,29 @@ class Demo:
 DEMOS = {
     "mri": Demo(
         write_sinus_cohort,
-        80,
+        48,
         {
             "folds": {"outer": 4},
-            "label_fractions": [0.6, 1.0],
-            "search": {"candidates": 4},
             "methods": {
-                "cross_entropy": {**_SINUS, "loss": "ce"},
-                "supcon_ce": {**_SINUS, "loss": "supcon+ce", "temperature": {"log": [0.05, 0.5]}},
+                "clinical": {"recipe": "table", "columns": ["age", "pain"]},
+                "frozen_random": _FROZEN,
+                "network": {"recipe": "finetune", **_SINUS},
+                "supcon_ce": {"recipe": "contrastive", **_SINUS, "loss": "supcon+ce", "lr": {"choice": [1e-3, 4e-3]}},
+                "ensemble": _ENSEMBLE,
             },
         },
     ),
     "endoscopy": Demo(
         write_endoscopy_cohort,
-        60,
+        48,
         {
-            "folds": {"outer": 3},
-            "search": {"validate_fixed": False},
+            "folds": {"outer": 4},
             "methods": {
-                "whole_images": {**_ENDOSCOPY, "patch_epochs": 0, "epochs": 8, "finetune": "all"},
-                "curriculum": {**_ENDOSCOPY, "patch_size": 48, "patch_epochs": 6, "epochs": 4, "finetune": "head"},
+                "clinical": {"recipe": "table", "columns": ["age"]},
+                "frozen_random": _FROZEN,
+                "network": {"recipe": "finetune", **_ENDOSCOPY, "input_size": 64, "epochs": 10},
+                "curriculum": {"recipe": "curriculum", **_ENDOSCOPY, "patch_size": 48, "patch_epochs": 3},
+                "ensemble": _ENSEMBLE,
             },
         },
     ),

@@ -195,7 +195,7 @@ def folds_table(samples: pd.DataFrame, plans: Sequence[FoldPlan]) -> pd.DataFram
     tables = []
     for plan in plans:
         table = samples[CASE].assign(outer=plan.fold, min_fraction=plan.min_fraction, unit=plan.units)
-        if plan.names:
+        if plan.names and not plan.settings.split:
             table["fold"] = np.array(plan.names)[plan.fold]
         if plan.settings.split:
             table["part"] = np.array(PARTS)[plan.fold]

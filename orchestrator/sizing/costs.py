@@ -11,7 +11,7 @@ from orchestrator.sizing.paces import EncoderPace, LinearPace, NetworkPace, Pace
 
 START_AND_REPORT_SECONDS = 20
 TRIAL_SECONDS = 0.03
-QUICK_FIT_SECONDS = 0.005  # the driver's, for a fit that shares a trial
+QUICK_FIT_SECONDS = 0.003  # the driver's, for a fit that shares a trial
 WATCHING = 1.04  # an inner fit also predicts its held-out rows as it trains
 SECOND_THREAD_WORTH = 0.25  # of a core's first
 RECORD_BYTES = 4096

@@ -7,11 +7,11 @@ from data_prep.cohort.export import export_samples
 from data_prep.errors import InputError
 from data_prep.owned_folder import OwnedFolder
 from data_prep.phantoms import head
-from data_prep.phantoms.contrasts import scan_in, with_faults_of
 from data_prep.phantoms.sinus import REGIONS
 from data_prep.readers.nifti import write_nifti
 from data_prep.readers.volume import Volume
 from tests.data_prep.making import TEMPLATE, prepare_heads, prepared, voxels
+from tests.data_prep.registration.contrasts import scan_in, with_faults_of
 
 
 def test_a_bead_on_the_left_is_in_the_left_crop_and_the_right_one_is_mirrored(tmp_path):

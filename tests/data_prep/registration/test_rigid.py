@@ -6,7 +6,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from data_prep.phantoms import head
-from data_prep.phantoms.contrasts import CONTRASTS, scan_in, with_faults_of
 from data_prep.phantoms.sinus import REGIONS
 from data_prep.readers.nifti import write_nifti
 from data_prep.readers.reading import read_volume
@@ -15,6 +14,7 @@ from data_prep.registration.alignment import moved
 from data_prep.registration.rigid import Registrar
 from data_prep.settings import Region
 from tests.data_prep.making import TEMPLATE
+from tests.data_prep.registration.contrasts import CONTRASTS, scan_in, with_faults_of
 
 BOXES = [Region(**box) for box in REGIONS.values()]
 

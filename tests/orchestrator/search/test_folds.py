@@ -145,7 +145,7 @@ def test_a_manifests_own_split_is_kept_and_its_test_part_is_only_tested():
     assert [list(rows) for rows in found] == [
         list(np.flatnonzero(own)) for own in (part > 1, part == 1, part > 0, part == 0)
     ]
-    with pytest.raises(InputError, match="must hold train, val and test, not .*'spare'"):
+    with pytest.raises(InputError, match=r"must hold train, val and test, not .*'spare'"):
         FoldPlan(samples.replace("val", "spare"), study, 0)
     with pytest.raises(InputError, match="needs a `fold` column"):
         FoldPlan(samples.drop(columns="fold"), study, 0)
