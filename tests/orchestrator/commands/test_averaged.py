@@ -1,0 +1,52 @@
+"""A study that tests the average of its inner models, from its file to saved models."""
+
+import pandas as pd
+import pytest
+
+import nestfold
+from orchestrator.search.folds import plan_folds
+from orchestrator.search.halving import plan_search
+from tests.in_process import command, small_cohort, small_study, without_ray_or_figures
+from tests.orchestrator.plans import SAMPLES, study_of
+
+FIXED = {"m": {"recipe": "contrastive"}}
+
+
+@pytest.mark.parametrize(
+    ("sections", "averaged"),
+    [
+        ({}, True),
+        ({"methods": FIXED}, True),
+        ({"folds": {"outer": 3, "inner": 3}}, True),
+        ({"folds": {"outer": 3}}, False),
+        ({"folds": {"refit": True}}, False),
+        ({"folds": {"refit": False}}, False),
+        ({"folds": {"split": "6:2:2"}}, False),
+        ({"methods": FIXED, "search": {"validate_fixed": False}}, False),
+    ],
+)
+def test_tested_and_final_models_are_averages_where_there_are_three_inner_folds(sections, averaged):
+    [folds] = plan_folds(SAMPLES, study := study_of(**sections))
+    assert [plan_search(study, folds, "m", 1.0, outer).averaged for outer in (0, None)] == [averaged] * 2
+
+
+@pytest.mark.slow
+def test_the_saved_outer_model_is_the_tested_average_and_each_inner_model_is_stored_once(tmp_path):
+    sections = {"folds": {"outer": 4}, "search": {}, "label_fractions": [0.7, 1.0]}
+    study, run = small_study(small_cohort(tmp_path), **sections), tmp_path / "run"
+    with without_ray_or_figures():
+        command("run", study, "--out", run)
+        assert len(list(run.glob("fits/*.safetensors"))) == 6  # pairs of folds, at the largest fraction
+        command("finalize", run, "--outer", 2, "--out", tmp_path / "model")
+        command("finalize", run, "--out", tmp_path / "final")
+    tested = pd.read_csv(run / "predictions.csv")
+    assert tested.groupby("fraction").size().tolist() == [24, 24]
+    assert set(pd.read_csv(run / "outer_fits.csv")["models"]) == {3}
+    assert "There was no refit: the predictions of the 3 models" in (run / "report.html").read_text()
+    assert "of 3 models" in (tmp_path / "model/model_card.md").read_text()
+    assert "of 4 models" in (tmp_path / "final/model_card.md").read_text()
+
+    pd.read_csv(tmp_path / "manifest.csv")[["path"]].to_csv(tmp_path / "new.csv", index=False)
+    found = nestfold.predict(tmp_path / "model", tmp_path / "new.csv", tmp_path / "out", recipe=tmp_path / "own.py")
+    expected = tested.query("outer == 2 and fraction == 1")
+    assert found.set_index("sample")["p_ill"][expected["sample"]].tolist() == pytest.approx(expected["p_ill"].tolist())
