@@ -21,7 +21,7 @@ class LinearSettings(RecipeSettings):
     """What every linear recipe has. Subclass it to add the encoder's settings."""
 
     default_ranges: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "strength": {"choice": [0.1, 0.03, 0.3, 0.01, 1.0, 0.003]}
+        "strength": {"choice": [0.01, 0.03, 0.1, 0.3, 1.0, 3.0]}
     }
 
     columns: tuple[str, ...] = ()
