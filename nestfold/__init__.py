@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nestfold.api import check as check
     from nestfold.api import compare as compare
     from nestfold.api import finalize as finalize
+    from nestfold.api import load_model as load_model
     from nestfold.api import open_run as open_run
     from nestfold.api import predict as predict
     from nestfold.api import run as run
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "data_prep.errors": ("InputError",),
-    "nestfold.api": ("Run", "check", "compare", "finalize", "open_run", "predict", "run", "score"),
+    "nestfold.api": ("Run", "check", "compare", "finalize", "load_model", "open_run", "predict", "run", "score"),
     "orchestrator.errors": ("StudyFailed",),
     "orchestrator.study.schema": ("Study",),
     "orchestrator.study.reading": ("build_study", "load_study"),

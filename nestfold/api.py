@@ -20,6 +20,7 @@ from trainables.contract.request import RecipeError
 
 if TYPE_CHECKING:
     from orchestrator.report.output import Report
+    from trainables.inference.plain_model import Model
 
 AnyPath = Path | str
 
@@ -110,7 +111,7 @@ def predict(
     manifest: AnyPath,
     out: AnyPath,
     *,
-    recipe: AnyPath | None = None,
+    recipe: AnyPath | Sequence[AnyPath] | None = None,
     gradcam: bool = False,
     columns: dict[str, str] | None = None,
     subgroups: Sequence[str] = (),
@@ -120,18 +121,26 @@ def predict(
     """Predict a manifest's scans, or a scan or a folder given in its place. With labels, `out` also gets a report."""
     from orchestrator.commands import predict as predicting
 
-    paths, named = (Path(model), Path(manifest), Path(out)), str(recipe) if recipe else None
+    paths = Path(model), Path(manifest), Path(out)
     with Display() as display, _one_kind_of_mistake():
         return predicting.predict(
             *paths,
             display,
-            recipe=named,
+            recipes=_listed(recipe),
             gradcam=gradcam,
             columns=columns,
             subgroups=subgroups,
             readers=Path(readers) if readers else None,
             prevalence=prevalence,
         ).table
+
+
+def load_model(folder: AnyPath, *, recipe: AnyPath | Sequence[AnyPath] | None = None) -> "Model":
+    """A `torch.nn.Module`, on the CPU and in eval mode. `model(model.preprocess(scan))` gives logits."""
+    from orchestrator.commands import load_model as loading
+
+    with _one_kind_of_mistake():
+        return loading.load_model(Path(folder), _listed(recipe))
 
 
 def score(
@@ -160,6 +169,10 @@ def score(
         prevalence=prevalence,
         per_patient=per_patient,
     )
+
+
+def _listed(paths: AnyPath | Sequence[AnyPath] | None) -> list[str]:
+    return [str(path) for path in ([paths] if isinstance(paths, Path | str) else paths or ()) if path]
 
 
 def _loaded(study: Study | AnyPath) -> Study:

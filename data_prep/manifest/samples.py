@@ -40,7 +40,12 @@ class Manifest:
 
 def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Manifest:
     """The manifest's samples, or one InputError that lists every fault."""
-    table = with_role_names(read_table(settings.manifest), settings, for_prediction=for_prediction)
+    return manifest_of(read_table(settings.manifest), settings, for_prediction=for_prediction)
+
+
+def manifest_of(table: pd.DataFrame, settings: DataSettings, *, for_prediction: bool, scans: bool = True) -> Manifest:
+    """Without `scans`, the files only give the samples their ids, and are not looked for."""
+    table = with_role_names(table, settings, for_prediction=for_prediction)
     if len(table) > MOST_ROWS:
         raise InputError(f"{settings.manifest} has {len(table):,} rows; the limit is {MOST_ROWS:,}.")
     if for_prediction:
@@ -52,14 +57,16 @@ def read_manifest(settings: DataSettings, *, for_prediction: bool = False) -> Ma
         raise InputError(f"{settings.manifest} has no samples{' left after `exclude`' * bool(settings.exclude)}.")
 
     files = {file for row in rows for role, file in row.files(settings).items() if row.cells[role]}
-    kinds = {file: kind_of(file) for file in files if os.path.exists(file)}  # noqa: PTH110
+    kinds = dict.fromkeys(files, settings.kind)
+    if scans:
+        kinds = {file: kind_of(file) for file in files if os.path.exists(file)}  # noqa: PTH110
     tally = Counter(sorted(filter(None, kinds.values()))).most_common()
     kind: Kind = settings.kind or ("volume" if settings.regions or not tally else tally[0][0])
     settings.preprocessing(kind)  # refuses settings that do not suit this kind
     for index, row in enumerate(rows):
         own = list(row_faults(row, kinds, kind, settings))
         try:
-            mark = read_mark(row.number, row.cells, settings.manifest.parent, kind, settings.crop)
+            mark = read_mark(row.number, row.cells, settings.manifest.parent, kind, settings.crop) if scans else None
             rows[index] = replace(row, mark=mark)
         except InputError as error:
             own.append(str(error))

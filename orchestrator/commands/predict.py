@@ -1,4 +1,4 @@
-"""`predict`: raw files through a saved model's own preprocessing and network, with no Ray and no run folder."""
+"""`predict`: raw files through a saved model's own preprocessing and weights, with no Ray and no run folder."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -23,8 +23,11 @@ from data_prep.manifest.headers import header_key
 from data_prep.manifest.naming import label_key
 from data_prep.manifest.samples import Manifest, read_manifest
 from data_prep.manifest.table import read_table
+from data_prep.manifest.without_scans import read_without_scans
 from data_prep.owned_folder import WORKING_FOLDER, OwnedFolder
 from data_prep.sampling.wording import mark_caveat
+from data_prep.settings import DataSettings
+from orchestrator.commands.opened_model import OpenedModel, Predicted, table_fingerprint
 from orchestrator.commands.score import asked_for, score_external
 from orchestrator.evaluation.inputs.readers_file import read_answers
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
@@ -40,6 +43,8 @@ from orchestrator.study.report_settings import ReportSettings
 TABLE_FILE = "predictions.csv"
 HEAT_MAPS = "gradcam"
 PREPARED = "prepared"
+NO_PATIENTS = "The manifest names no patients, so each file counts as one, and intervals may be too narrow."
+NO_SCANS = "The model reads no scans, so nothing could check that these patients are not those that trained it."
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ def predict(
     out: Path,
     observer: Observer,
     *,
-    recipe: str | None = None,
+    recipes: Sequence[str] = (),
     gradcam: bool = False,
     columns: dict[str, str] | None = None,
     subgroups: Sequence[str] = (),
@@ -62,40 +67,37 @@ def predict(
     prevalence: float | None = None,
 ) -> Prediction:
     """`source` is a manifest, a scan, or a folder of scans."""
-    model = SavedModel.open(folder)
-    runnable, weights = model.runnable_recipe(folder, recipe), model.weights(folder)
-    model_settings, asked = model.runnable_settings(folder), asked_for(subgroups, prevalence)
+    opened, asked = OpenedModel(folder, recipes), asked_for(subgroups, prevalence)
+    model = opened.saved
     ours = [folder, out / HEAT_MAPS, out / PREPARED, out / "figures"]
     with as_manifest(source, skipping=ours) as manifest_file:
         headers = set(map(header_key, read_table(manifest_file).columns))
         usual = {role: header for role, header in model.columns.items() if header_key(header) in headers}
         cache = out / WORKING_FOLDER / "cache"
         settings = load_preprocessing(folder, manifest=manifest_file, cache=cache, columns=usual | (columns or {}))
-        if manifest_file != source and (settings.channels or settings.crop):
-            needs = f"the channels {', '.join(settings.channels)}" if settings.channels else f"a {settings.crop}"
+        if manifest_file != source and (needs := _needs_beyond_a_scan(model, settings)):
             raise InputError(f"This model needs {needs} for each case, so give a manifest in place of {source}.")
-        manifest = read_manifest(settings, for_prediction=True)
-        cases = _cases(manifest, model)
+        manifest = read_manifest(settings, for_prediction=True) if model.reads_scans else read_without_scans(settings)
+        cases, cells = _cases(manifest, model), opened.cells(manifest.samples, source)
         answers = _answers(manifest, model, asked, readers)
         maps = [f"{HEAT_MAPS}/{name}.png" for name in file_names(cases["sample"].tolist())] if gradcam else []
         inputs = [*input_files(manifest, settings), *filter(None, [readers])]
         with _claimed(out, inputs, maps, validates="label" in cases) as files:
             apart = (out / TABLE_FILE).exists()
-            cohort = prepare(manifest, settings, out / PREPARED, progress=observer.preparing, apart=apart)
-            notes, units = _vetted(cohort, model, observer)
-
-            from trainables.inference import prediction as inference
-
-            result = inference.predict(
-                runnable, model_settings, len(model.classes), weights, cohort.pixels, gradcam=gradcam
-            )
-            table = _with_predictions(cases, result.probabilities.astype(float), model)
+            cohort = None
+            if model.reads_scans:
+                cohort = prepare(manifest, settings, out / PREPARED, progress=observer.preparing, apart=apart)
+            notes, units = _vetted(cohort, model, observer) if cohort else _vetted_table(manifest, model, source)
+            result = opened.predict(cohort.pixels if cohort else None, cells, gradcam=gradcam)
+            table = _with_predictions(cases, result.probabilities, model)
             _clear(files)
-            cohort = put_in_place(cohort, out / PREPARED)
+            cohort = put_in_place(cohort, out / PREPARED) if cohort else None
+            if not cohort:
+                _clear_samples(out / PREPARED, inputs)
             with files.file(TABLE_FILE) as file:
                 table.to_csv(file, index=False)
             if gradcam:
-                _draw_gradcam(cohort, result.gradcam, maps, files, observer)
+                _draw_gradcam(cohort, result, model, maps, files, observer)
             if "label" not in cases:
                 return Prediction(table, None)
             report = score_external(
@@ -110,6 +112,15 @@ def predict(
                 answers=answers,
             )
             return Prediction(table, report)
+
+
+def _needs_beyond_a_scan(model: SavedModel, settings: DataSettings) -> str:
+    needs = {
+        f"the channels {', '.join(settings.channels)}": model.reads_scans and settings.channels,
+        f"a {settings.crop}": model.reads_scans and settings.crop,
+        f"the columns {', '.join(model.variables)}": model.variables,
+    }
+    return " and ".join(words for words, needed in needs.items() if needed)
 
 
 @contextmanager
@@ -138,6 +149,13 @@ def _clear(files: OwnedFolder) -> None:
     for name in files.written():
         if name.startswith(f"{HEAT_MAPS}/"):
             files.remove(name)
+
+
+def _clear_samples(folder: Path, inputs: list[Path]) -> None:
+    """Nor are the samples that another model was given."""
+    files = claim_cohort_folder(folder, inputs)
+    for name in files.written():
+        files.remove(name)
 
 
 def _answers(manifest: Manifest, model: SavedModel, asked: ReportSettings, readers: Path | None) -> pd.DataFrame | None:
@@ -174,10 +192,29 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list
     found = audit(cohort if "patient" in cohort.samples else _by_file(cohort))
     notes = [finding.summary for finding in found.findings]
     if "patient" not in cohort.samples:
-        notes.append("The manifest names no patients, so each file counts as one, and intervals may be too narrow.")
+        notes.append(NO_PATIENTS)
     if cohort.preprocessing and (caveat := mark_caveat(cohort.preprocessing)):
         notes.append(caveat)
     return notes, found.units
+
+
+def _vetted_table(manifest: Manifest, model: SavedModel, source: Path) -> tuple[list[str], list[str]]:
+    """The same for a model of columns alone, which knows only the study's whole table again."""
+    samples = manifest.samples
+    if "label" not in samples:
+        return [], []
+    if table_fingerprint(samples, model.variables, source) in model.fingerprints:
+        raise InputError(
+            f"{source} holds the study's own rows. The model was trained on them, so they cannot validate it. "
+            "Give other patients, or remove the label column to predict without a validation."
+        )
+    if "patient" in samples:
+        return [NO_SCANS], samples["patient"].tolist()
+    return [NO_SCANS, NO_PATIENTS], _numbered_by_file(manifest).tolist()
+
+
+def _numbered_by_file(manifest: Manifest) -> np.ndarray:
+    return np.asarray(pd.factorize(pd.Series([str(source.file) for source in manifest.sources]))[0].astype(str))
 
 
 def _by_file(cohort: Cohort) -> Cohort:
@@ -203,18 +240,29 @@ def _with_predictions(cases: pd.DataFrame, probabilities: np.ndarray, model: Sav
 def _scored_rows(table: pd.DataFrame, manifest: Manifest, model: SavedModel, units: list[str]) -> pd.DataFrame:
     rows = manifest.samples.assign(label=table["label"], unit=units, **table[probability_columns(model.classes)])
     if "patient" not in rows:
-        rows["patient"] = pd.factorize(pd.Series([str(source.file) for source in manifest.sources]))[0].astype(str)
+        rows["patient"] = _numbered_by_file(manifest)
     return rows
 
 
 def _draw_gradcam(
-    cohort: Cohort, maps: np.ndarray | None, names: list[str], files: OwnedFolder, observer: Observer
+    cohort: Cohort | None,
+    result: Predicted,
+    model: SavedModel,
+    names: list[str],
+    files: OwnedFolder,
+    observer: Observer,
 ) -> None:
     from orchestrator.report.figures.overlays import overlay_image
 
-    if maps is None:
-        observer.tell("This network has no layer with spatial extent, so there is no Grad-CAM.")
+    if cohort is None or result.maps is None:
+        why = "has no layer with spatial extent" if cohort else "reads no scans"
+        observer.tell(f"This model {why}, so there is no Grad-CAM.")
         return
-    for row, (name, coarse) in enumerate(zip(names, maps, strict=True)):
+    if model.terms:
+        observer.tell(
+            f"The heat maps are those of {result.mapped_by}, the ensemble's heaviest member that has any. "
+            "They explain the class that this member predicted."
+        )
+    for row, (name, coarse) in enumerate(zip(names, result.maps, strict=True)):
         with files.file(name) as file:
             overlay_image(cohort, row, coarse).save(file)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SMALLEST_PROBABILITY = 1e-30  # a member's is raised to this before its logarithm is taken
+SMALLEST_PROBABILITY = 1e-250  # a member's is raised to this before its logarithm is taken
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,28 @@
 """A saved model: one folder that `predict` needs nothing else beside."""
 
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from data_prep.cohort.prepared import Cohort
 from data_prep.cohort.preprocessing import save_preprocessing
 from data_prep.errors import InputError
 from data_prep.files import SCRATCH_NAME
-from data_prep.hashing import bytes_digest, file_digest
+from data_prep.hashing import file_digest
 from data_prep.owned_folder import OwnedFolder
+from orchestrator.storage.blend import Term
 from orchestrator.storage.decision import Decision
+from orchestrator.storage.saved_fit import SavedFit
 from orchestrator.storage.versioned_json import read_versioned, write_versioned
-from orchestrator.study.named_files import with_texts
 from trainables.contract.references import RecipeReference
-from trainables.contract.request import SettingValues
-from trainables.recipes.user_modules import UNVERSIONED, code_of, library_stamps
 
 FORMAT_VERSION = 2
 INDEX_FILE = "model.json"
-WEIGHTS_FILE = "weights.safetensors"
 CARD_FILE = "model_card.md"
+
+Contents = Mapping[str, bytes | Path]  # one fit's files by name: each one's bytes, or the file to copy
 
 
 class SummaryRow(TypedDict):
@@ -39,91 +39,88 @@ class SummaryRow(TypedDict):
 
 @dataclass(frozen=True)
 class SavedModel:
-    """What model.json holds."""
+    """What model.json holds. A lone fit's fields stand beside the others there, and an ensemble's under `members`."""
 
     method: str
-    recipe: RecipeReference  # a user's file is the copy in the folder
-    recipe_hash: str | None
-    settings: SettingValues
+    fits: list[SavedFit]
     classes: list[str]
     positive: str | None
     decision: Decision | None  # calibration and threshold, from inner predictions
     columns: dict[str, str]  # the training manifest's headers, by role
-    weights_hash: str
     estimate: list[SummaryRow]  # the nested study's summary rows for this method
     versions: dict[str, str]
-    fingerprints: list[str]  # of the scans that it was trained on
-    recipe_modules: dict[str, str] | None = None  # the hash of each one that the recipe imports; format 1 kept none
-    recipe_libraries: dict[str, str] = field(default_factory=dict)  # see `library_stamps`
-    setting_files: list[str] = field(default_factory=list)  # the names in the folder that stand in for settings' paths
+    fingerprints: list[str]  # of the scans that it was trained on or, if it reads none, of the study's table
+    terms: list[Term] = field(default_factory=list)  # an ensemble's, one for each fit
 
     @classmethod
     def open(cls, folder: Path) -> "SavedModel":
         _, saved = read_versioned(folder / INDEX_FILE, "saved model", FORMAT_VERSION)
         try:
-            saved["recipe"] = RecipeReference.parse(saved["recipe"])
+            members = saved.pop("members", [])
+            terms = [Term(**member.pop("term")) for member in members]
+            of_fit = {own.name: saved.pop(own.name) for own in fields(SavedFit) if own.name in saved}
+            fits = [SavedFit(**one | {"recipe": RecipeReference.parse(one["recipe"])}) for one in members or [of_fit]]
             saved["decision"] = saved["decision"] and Decision.from_stored(saved["decision"])
-            return cls(**saved)
+            return cls(of_fit["method"], fits, terms=terms, **saved)
         except KeyError as error:
             raise InputError(f"{folder / INDEX_FILE} is damaged: it lacks {error}") from None
         except (TypeError, AttributeError) as error:
             raise InputError(f"{folder / INDEX_FILE} is damaged: {error}") from None
 
-    def save(self, folder: Path, weights: bytes, cohort: Cohort, copies: Mapping[str, Path], card: str) -> None:
-        """`copies` are the recipe's and the settings' files. The index goes in last, to mark a whole folder."""
+    @property
+    def reads_scans(self) -> bool:
+        return any(fit.reads_scans for fit in self.fits)
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(name for fit in self.fits for name in fit.variables))
+
+    def places(self, folder: Path) -> list[Path]:
+        """The folder of each fit's files."""
+        return [folder / "members" / str(number) for number, _ in enumerate(self.terms, 1)] or [folder]
+
+    def save(self, folder: Path, contents: Sequence[Contents], cohort: Cohort, card: str) -> None:
+        """The index goes in last, to mark a whole folder."""
         files = OwnedFolder.for_new_files(folder)
         files.drop_half_written()
         with files.staging() as staging:
-            (staging / WEIGHTS_FILE).write_bytes(weights)
-            save_preprocessing(cohort, staging)
-            for name, file in copies.items():
-                (staging / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, staging / name)
+            save_preprocessing(cohort if self.reads_scans else replace(cohort, template_hash=None), staging)
+            for place, own in zip(self.places(staging), contents, strict=True):
+                for name, content in own.items():
+                    (place / name).parent.mkdir(parents=True, exist_ok=True)
+                    if isinstance(content, Path):
+                        shutil.copyfile(content, place / name)
+                    else:
+                        (place / name).write_bytes(content)
             (staging / CARD_FILE).write_text(card, encoding="utf-8")
-            index = {own.name: getattr(self, own.name) for own in fields(self)}
-            index |= {"recipe": str(self.recipe), "decision": self.decision and self.decision.stored()}
-            write_versioned(OwnedFolder.for_new_files(staging), INDEX_FILE, FORMAT_VERSION, index)
+            write_versioned(OwnedFolder.for_new_files(staging), INDEX_FILE, FORMAT_VERSION, self._index())
             files.move_in(staging, last=INDEX_FILE)
 
-    def runnable_settings(self, folder: Path) -> SettingValues:
-        """With the files that they name where they now lie."""
-        places = {name: str(folder.resolve() / name) for name in self.setting_files}
-        return dict(with_texts(self.settings, lambda text: places.get(text, text)))
-
-    def weights(self, folder: Path) -> bytes:
-        file = folder / WEIGHTS_FILE
-        content = file.read_bytes() if file.is_file() else b""
-        if bytes_digest(content) != self.weights_hash:
-            raise InputError(f"{file} is missing or damaged. Copy the model's folder again.")
-        return content
-
-    def runnable_recipe(self, folder: Path, named: str | None) -> RecipeReference:
-        """A model's own code runs only from a file that the user names."""
-        own = self.recipe.file
-        if own is None:
-            return self.recipe
-        if named is None:
+    def runnable_recipes(self, folder: Path, named: Sequence[str]) -> list[RecipeReference]:
+        """One for each fit. None is given until every user's recipe among them has been named."""
+        placed = list(zip(self.fits, self.places(folder), strict=True))
+        own = {fit.recipe_hash: place / fit.recipe.file.name for fit, place in placed if fit.recipe.file}
+        files = [(RecipeReference.parse(one).file or Path(one)).resolve() for one in named] if own else []
+        for file in files:
+            if not file.is_file():
+                raise InputError(f"--recipe: there is no file {file}.")
+        given = set(map(file_digest, files))
+        if given < set(own):
+            wanted = " ".join(f"--recipe {copy}" for content, copy in own.items() if content not in given)
             raise InputError(
                 f"This model needs its own recipe, and nestfold runs no code that you did not name. "
-                f"If you trust it, add --recipe {folder / own.name}"
+                f"If you trust it, add {wanted}"
             )
-        file = (RecipeReference.parse(named).file or Path(named)).resolve()
-        if not file.is_file():
-            raise InputError(f"--recipe: there is no file {file}.")
-        if file_digest(file) != self.recipe_hash:
-            raise InputError(f"{file} differs from the recipe that trained this model, {folder / own.name}.")
-        code = code_of(file)
-        found = {module.name: bytes_digest(module.source) for module in code.modules[1:]}
-        if self.recipe_modules is not None and (odd := sorted(dict(found.items() ^ self.recipe_modules.items()))):
-            raise InputError(
-                f"The modules that {file} imports differ from those that trained this model: {', '.join(odd)}. "
-                f"The model's folder has them, so give --recipe {folder / own.name}"
-            )
-        stamps = library_stamps(code)
-        for name, stamp in self.recipe_libraries.items():
-            if stamp.startswith(UNVERSIONED) and stamps.get(name, "").startswith(UNVERSIONED) and stamps[name] != stamp:
-                raise InputError(f"The recipe imports {name}, which has been edited since it trained this model.")
-        return self.recipe.at(file)
+        return [fit.runnable_recipe(place, files) for fit, place in placed]
+
+    def _index(self) -> dict[str, Any]:
+        fits = [vars(fit) | {"recipe": str(fit.recipe)} for fit in self.fits]
+        index = {name: value for name, value in vars(self).items() if name not in ("fits", "terms")}
+        index["decision"] = self.decision and self.decision.stored()
+        if not self.terms:
+            return fits[0] | index
+        members = [fit | {"term": asdict(term)} for fit, term in zip(fits, self.terms, strict=True)]
+        return {"method": self.method, "recipe": "ensemble", "members": members} | index
 
 
 def require_empty(folder: Path) -> None:

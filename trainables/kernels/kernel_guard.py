@@ -10,8 +10,8 @@ Each gives wrong numbers without an error, or corrupts memory:
 It also avoids one slow kernel, which would make EfficientNet slower in bfloat16 than in float32.
 """
 
-import types
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ _VECTOR_CHANNELS = 16
 def guard_convolutions(network: nn.Module) -> None:
     for module in network.modules():
         if getattr(type(module), "_conv_forward", None) in (nn.Conv2d._conv_forward, nn.Conv3d._conv_forward):
-            module._conv_forward = types.MethodType(_guarded, module)  # type: ignore[assignment]
+            module._conv_forward = partial(_guarded, module)  # type: ignore[assignment]
 
 
 def convolve(

@@ -12,7 +12,7 @@ class NormThenPool(nn.BatchNorm3d):
         with torch.autocast(maps.device.type, enabled=False):  # autocast would pool a float32 copy
             if maps.is_cuda:
                 return max_pool_by_planes(super().forward(maps))
-            if not (self.weight > 0).all():
+            if torch.compiler.is_exporting() or not (self.weight > 0).all():
                 return functional.max_pool3d(super().forward(maps), 3, 2, 1)
             # A rising function commutes with the pool, which leaves it an eighth of the work.
             if self.training:

@@ -84,6 +84,13 @@ def read_weights(file: Path) -> State:
         return torch.load(content, map_location="cpu", weights_only=True)
 
 
+def as_safetensors(file: Path) -> bytes:
+    """A timm model's checkpoint, for a folder that may hold no pickle."""
+    content: Any = read_weights(file)
+    state = content.get("state_dict", content.get("model", content))
+    return safetensors.torch.save({name: t.contiguous().clone() for name, t in state.items() if isinstance(t, Tensor)})
+
+
 def json_tensor(value: object) -> Tensor:
     return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
 

@@ -10,6 +10,7 @@ from orchestrator.storage.blend import SMALLEST_PROBABILITY, Term
 
 RIDGE = 4.0  # shares the weight among members that agree
 LASSO = 3.0  # gives none to a member that helps no more than chance would
+SD_PER_MEDIAN = 1.48  # of the absolute deviations, in a normal distribution
 CONSTANT = 1e-6  # scores that vary less are rounding
 # How far a metric's best choice of class leans from the classes' shares towards equal ones.
 BALANCE = {"balanced_accuracy": 1.0, "f1_macro": 0.5}
@@ -21,7 +22,7 @@ def fit_blend(labels: np.ndarray, members: np.ndarray, folds: np.ndarray, metric
     logs = _centred_logs(members)
     centres = logs.mean(1, keepdims=True)
     # Only a confident member has outliers. A timid one stays linear, as its refit may shift by many of its own SDs.
-    scales = np.maximum(_within(logs, folds).std((1, 2), keepdims=True), 1)
+    scales = np.maximum(SD_PER_MEDIAN * np.median(np.abs(_within(logs, folds)), (1, 2), keepdims=True), 1)
     scores = np.arcsinh((logs - centres) / scales)
     spreads = _within(scores, folds).std((1, 2))
     units = np.where(spreads > CONSTANT, 1 / np.maximum(spreads, CONSTANT), 0)

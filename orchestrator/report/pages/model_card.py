@@ -11,6 +11,7 @@ from orchestrator.evaluation.expected import AT_THRESHOLD
 from orchestrator.evaluation.statistics.metrics import RANKING
 from orchestrator.report.text.caveats import versions_note
 from orchestrator.storage.run_state import RunState
+from orchestrator.storage.saved_fit import SavedFit
 from orchestrator.storage.saved_model import SavedModel
 
 RANGE = (
@@ -36,6 +37,7 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         f"{which}, trained with nestfold on {len(trained_on)} samples of {trained_on['patient'].nunique()} patients: "
         + ", ".join(f"{counts[name]} {_text(name)}" for name in model.classes)
         + ". It is for research, and is not a medical device.",
+        *_make_up(model),
         *(["", _text(study.note)] if study.note else []),
         "",
         "## Expected performance",
@@ -60,11 +62,7 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
         "",
         "## Use",
         "",
-        "    nestfold predict MODEL SCANS --out DIR" + (" --recipe FILE" if model.recipe_hash else ""),
-        "",
-        f"It takes {state.kind}s, and prepares them as in training (`preprocessing.json`).",
-        _text(describe(state.preprocessing)),
-        *filter(None, [mark_caveat(state.preprocessing)]),
+        *_use(model, state),
         "It has no calibration and no threshold, as its method ran no inner fits."
         if model.decision is None
         else "Its calibration was fitted on inner predictions."
@@ -73,18 +71,56 @@ def model_card(model: SavedModel, state: RunState, trained_on: pd.DataFrame, out
             if threshold is not None
             else ""
         ),
-        "",
-        "## Settings",
-        "",
-        "| setting | value |",
-        "|---|---|",
-        *(f"| {_text(name)} | {_text(value)} |" for name, value in {"recipe": model.recipe, **model.settings}.items()),
+        *(line for fit in model.fits for line in _settings(fit, named=bool(model.terms))),
         "",
         f"Seed {study.seed}; data hash {state.data_hash[:16]}; "
         + ", ".join(f"{name} {version}" for name, version in model.versions.items())
         + ".",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _make_up(model: SavedModel) -> Iterator[str]:
+    if not model.terms:
+        yield from filter(None, [_kind(model.fits[0])])
+        return
+    yield from ("", "It is an ensemble, whose weights were fitted on its members' inner predictions:", "")
+    for number, (fit, term) in enumerate(zip(model.fits, model.terms, strict=True), 1):
+        yield f"- {_text(fit.method)} (`members/{number}`), with a weight of {term.weight:.2f}. {_kind(fit)}".strip()
+
+
+def _kind(fit: SavedFit) -> str:
+    if fit.linear:
+        encoder = "a frozen encoder's features" + (", whose weights the folder holds" if fit.encoder_hash else "")
+        read = [_text(", ".join(fit.variables))] * bool(fit.variables) + [encoder] * fit.reads_scans
+        return f"It is a logistic regression on {' and on '.join(read)}."
+    if fit.models == 1:
+        return ""
+    return (
+        f"It is the average, in log-odds, of {fit.models} networks, each of which left out one fold of those "
+        "patients. None was refitted on all of them."
+    )
+
+
+def _use(model: SavedModel, state: RunState) -> Iterator[str]:
+    recipes = " --recipe FILE" * len({fit.recipe_hash for fit in model.fits if fit.recipe_hash})
+    yield f"    nestfold predict MODEL {'MANIFEST' if model.variables else 'SCANS'} --out DIR{recipes}"
+    yield ""
+    if model.variables:
+        needed = _text(", ".join(model.variables))
+        yield f"The manifest needs the columns {needed}, in the study's units. An empty cell counts as not known."
+    if not model.reads_scans:
+        yield "It reads no scans."
+        return
+    yield f"It takes {state.kind}s, and prepares them as in training (`preprocessing.json`)."
+    yield _text(describe(state.preprocessing))
+    yield from filter(None, [mark_caveat(state.preprocessing)])
+
+
+def _settings(fit: SavedFit, *, named: bool) -> Iterator[str]:
+    yield from ("", f"## Settings{f' of {_text(fit.method)}' * named}", "", "| setting | value |", "|---|---|")
+    for name, value in {"recipe": fit.recipe, **fit.settings}.items():
+        yield f"| {_text(name)} | {_text(', '.join(map(str, value)) if isinstance(value, list) else value)} |"
 
 
 def _scores(model: SavedModel, *, tested: bool) -> Iterator[str]:
