@@ -14,6 +14,7 @@ from trainables.recipes import user_files
 from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
 from trainables.recipes.ensemble_settings import EnsembleSettings
 from trainables.recipes.finetune_settings import FinetuneSettings
+from trainables.recipes.probe_settings import ProbeSettings
 from trainables.recipes.table import TableSettings
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _BUILT_IN = {
     RecipeReference("contrastive"): _BuiltIn("trainables.recipes.contrastive:Contrastive", ContrastiveSettings),
     RecipeReference("curriculum"): _BuiltIn("trainables.recipes.curriculum:Curriculum", CurriculumSettings),
     RecipeReference("finetune"): _BuiltIn("trainables.recipes.finetune:Finetune", FinetuneSettings),
+    RecipeReference("probe"): _BuiltIn("trainables.recipes.probe:Probe", ProbeSettings),
     RecipeReference("table"): _BuiltIn("trainables.recipes.table:Table", TableSettings),
     RecipeReference("ensemble"): _BuiltIn("", EnsembleSettings),  # it has no fits, so nothing loads it
 }
