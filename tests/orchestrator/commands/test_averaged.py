@@ -8,6 +8,7 @@ from orchestrator.search.folds import plan_folds
 from orchestrator.search.halving import plan_search
 from tests.in_process import command, small_cohort, small_study, without_ray_or_figures
 from tests.orchestrator.plans import SAMPLES, study_of
+from tests.orchestrator.search.test_halving import play
 
 FIXED = {"m": {"recipe": "contrastive"}}
 
@@ -28,6 +29,21 @@ FIXED = {"m": {"recipe": "contrastive"}}
 def test_tested_and_final_models_are_averages_where_there_are_three_inner_folds(sections, averaged):
     [folds] = plan_folds(SAMPLES, study := study_of(**sections))
     assert [plan_search(study, folds, "m", 1.0, outer).averaged for outer in (0, None)] == [averaged] * 2
+
+
+@pytest.mark.parametrize("inner", ["shared", 3])
+def test_an_average_predicts_its_whole_test_fold_from_models_that_saw_none_of_its_patients(tmp_path, inner):
+    fixed = {"m": {"recipe": "contrastive", "lr": 1e-3}}
+    schedule, played = play(tmp_path, methods=fixed, folds={"outer": 4, "inner": inner}, label_fractions=[0.6])
+    snapshotted = {fit.request.lineage for fit in played if fit.request.trained_again}
+    [folds] = plan_folds(SAMPLES, schedule.maker.study)
+    for search in schedule.searches:
+        [tested], parts = search.refit.request.held_out, search.refit.request.parts
+        assert set(tested) == set(SAMPLES.index[folds.fold == search.plan.outer])
+        assert len(parts) == 3 and {part.lineage for part in parts} <= snapshotted
+        for part in parts:
+            assert set(SAMPLES["patient"][part.train]).isdisjoint(SAMPLES["patient"][tested])
+            assert (folds.min_fraction[part.train] <= 0.6).all()
 
 
 @pytest.mark.slow
