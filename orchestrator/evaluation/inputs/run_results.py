@@ -97,8 +97,9 @@ def _labelled(run: SavedRun, predictions: pd.DataFrame) -> tuple[np.ndarray, np.
 
 
 def _unfinished(run: SavedRun, arms: list[Arm]) -> Unfinished | None:
-    finished = [np.isfinite(arm.probabilities[rows]).all() for arm in arms for rows in run.cases.folds.values()]
-    if run.state.complete and all(finished):
+    if run.state.complete and all(arm.complete for arm in arms):
         return None
+    fitted = [arm for arm in arms if arm.method in run.study.fitted_methods]
+    finished = [np.isfinite(arm.probabilities[rows]).all() for arm in fitted for rows in run.cases.folds.values()]
     broken = run.table("outer_fits")["status"].isin(["failed", "diverged"]).sum()
     return Unfinished(int(sum(finished)), len(finished), int(broken))

@@ -9,6 +9,7 @@ from orchestrator.evaluation.tables.classes import class_tables
 from orchestrator.evaluation.tables.comparisons import comparison_tables
 from orchestrator.evaluation.tables.counts import count_tables
 from orchestrator.evaluation.tables.decision_curve import decision_curve_tables
+from orchestrator.evaluation.tables.ensembles import ensemble_tables
 from orchestrator.evaluation.tables.label_efficiency import label_efficiency_tables
 from orchestrator.evaluation.tables.learning_curve import learning_curve_tables
 from orchestrator.evaluation.tables.lesions import lesion_tables
@@ -28,6 +29,7 @@ ALWAYS: list[Callable[[Scored], Tables]] = [
     search_tables,
 ]
 ONCE_AN_ARM_HAS_FINISHED: list[Callable[[Scored], Tables]] = [
+    ensemble_tables,
     learning_curve_tables,
     label_efficiency_tables,
     class_tables,

@@ -12,6 +12,7 @@ from orchestrator.storage.tables import SEARCH
 from orchestrator.study.ranges import Range
 
 EDGE = 0.1  # the share of a range, at each end, that counts as its edge
+NAME_LISTS = ("columns", "of")  # settings that list names, in which a slash is no path: `PSA ng/ml`
 PATH = re.compile(r"[/\\]|\.(py|pt|pth|bin|ckpt|safetensors|npy|npz|csv|json|nii|gz)\b", re.IGNORECASE)
 
 
@@ -21,6 +22,8 @@ def shareable(name: str, value: Any) -> int | float | str:
         return str(value).lower()
     if isinstance(value, int | float):
         return value
+    if name in NAME_LISTS and isinstance(value, list | tuple):
+        return ", ".join(map(str, value)) or "none"
     return f"local file {digest(value)[:4]}" if name == "weights" or PATH.search(str(value)) else str(value)
 
 

@@ -27,7 +27,7 @@ DRAWERS: dict[Callable[[Gallery, Scored], None], str] = {
     draw_readers: "Models and readers",
     draw_search: "The search for settings",
     draw_training: "Training curves",
-    draw_embeddings: "Learnt features",
+    draw_embeddings: "The encoders' features",
 }
 
 

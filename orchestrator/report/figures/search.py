@@ -27,6 +27,8 @@ def draw_search(gallery: Gallery, scored: Scored) -> None:
 
 def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFrame, name: str, searched: Range) -> None:
     kind, values = searched.kind, searched.values
+    if all(type(value) in (int, float) for value in values):
+        values = tuple(sorted(values))
 
     def positions(rows: pd.DataFrame) -> list[Any]:
         return [values.index(each[name]) if kind == "choice" else each[name] for each in rows["settings"]]
@@ -43,7 +45,7 @@ def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFra
         for budget, rows in candidates.groupby("budget"):
             grey = str(0.85 - 0.6 * budget**0.5)
             dots = axes.plot(positions(rows), rows["score"], ".", color=grey, markersize=4 + 3 * budget)[0]
-            entries.append((dots, f"{budget:.0%} of the epochs"))
+            entries.append((dots, f"{budget:.0%} of the epochs" if (candidates["budget"] < 1).any() else "tried"))
         edges = np.array([at_edge(each[name], searched) for each in chosen["settings"]], bool)
         for style, (rows, label) in enumerate([(chosen[~edges], "chosen"), (chosen[edges], "chosen, at an edge")]):
             if len(rows):

@@ -13,6 +13,7 @@ from orchestrator.report.tables import (
     classes,
     comparisons,
     counts,
+    ensembles,
     label_efficiency,
     learning_curve,
     lesions,
@@ -28,6 +29,7 @@ from orchestrator.report.tables import (
 PRESENTERS: dict[str, Callable[[Results, pd.DataFrame], Table]] = {
     "summary": performance.summary,
     "comparisons": comparisons.comparisons,
+    "ensemble_weights": ensembles.ensemble_weights,
     "fold_means": performance.fold_means,
     "paper_tests": comparisons.paper_tests,
     "per_fold": performance.per_fold,

@@ -38,7 +38,7 @@ def run_account(run: SavedRun, results: Results, descriptions: Mapping[str, list
         {
             "Data": [data],
             "Partitions": [partitions],
-            "Networks and training": training_texts(study.methods, descriptions),
+            "Models and training": training_texts(study.methods, descriptions),
             "Model selection": [selection],
             "Statistical analysis": _analysis(results),
             "Software": [_software(state.versions)],
@@ -90,6 +90,7 @@ def _analysis(results: Results) -> list[str]:
 
 def _software(versions: Mapping[str, str]) -> str:
     names = {"nestfold": "nestfold", "python": "Python", "torch": "PyTorch", "ray": "Ray Tune", "optuna": "Optuna"}
+    names["scikit-learn"] = "scikit-learn"
     used = [f"{name} {versions[package]}" for package, name in names.items() if package in versions]
     return f"The study ran with {listed(used or ['nestfold'])}."
 

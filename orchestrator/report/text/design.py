@@ -8,10 +8,13 @@ import pandas as pd
 
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
+from orchestrator.evaluation.tables.search import NAME_LISTS
 from orchestrator.report.wording import counted, listed, metric_name, percent, setting_text
 from orchestrator.storage.tables import SEARCH
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
+
+MOST_NAMED = 12  # in a sentence. The table of all settings has the rest
 
 
 def data_text(patients: int, labels: list[str], results: Results) -> str:
@@ -66,14 +69,17 @@ def _fractions(run: SavedRun, results: Results) -> str:
     if results.fractions == [1.0]:
         return ""
     length = (
-        "Every share was trained for as many steps as all the labels would take, and so for more epochs."
+        " Every share was trained for as many steps as all the labels would take, and so for more epochs."
         if run.study.equal_steps
-        else "Every share was trained for the same number of epochs, so fewer labels also meant fewer steps."
+        else " Every share was trained for the same number of epochs, so fewer labels also meant fewer steps."
     )
+    networks = ["epochs" in method.settings for method in run.study.methods.values()]
+    if not all(networks):
+        length = length.replace("Every", "For a network, every") if any(networks) else ""
     return (
         f" Models learnt from {listed([percent(share) for share in results.fractions])} of the training patients, "
         "each share lying within the next; the others were withheld from training, selection and calibration, and "
-        f"the test patients stayed the same. {length}"
+        f"the test patients stayed the same.{length}"
     )
 
 
@@ -102,6 +108,9 @@ def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
         if found[1] not in method.settings:
             return found[0]
         text = setting_text(found[1], setting := method.settings[found[1]])
+        if found[1] in NAME_LISTS and isinstance(setting, list | tuple) and setting:
+            names, more = [f"“{name}”" for name in setting[:MOST_NAMED]], len(setting) - MOST_NAMED
+            return listed(names + [f"{more:,} more"] * (more > 0))
         return f"[{text}]" if isinstance(setting, Range) else text
 
     unknown = ["The network and its training were defined by the authors' own code."]
@@ -110,7 +119,12 @@ def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
 
 
 def initialisation_text(methods: Mapping[str, Method]) -> str:
-    starts = {name: _start(method) for name, method in methods.items()}
+    networks = {
+        name: one for name, one in methods.items() if one.recipe.file or {"pretrained", "epochs"} & {*one.settings}
+    }
+    starts = {name: _start(method) for name, method in networks.items()}
+    if not starts:
+        return "No method has a network."
     return " ".join(
         f"{listed([f'“{name}”' for name in starts if starts[name] == how])} started {how}."
         for how in dict.fromkeys(starts.values())
@@ -128,17 +142,18 @@ def _start(method: Method) -> str:
 
 
 def selection_text(run: SavedRun) -> str:
-    folds, search, methods = run.study.folds, run.study.search, run.study.methods
+    folds, search, methods = run.study.folds, run.study.search, run.study.fitted_methods
     searched = [name for name, method in methods.items() if method.ranges]
+    combined = " An ensemble combined its members' tested models." * bool(run.study.ensembles)
     if not searched:
-        return f"All settings were fixed beforehand. {_tested_models(run, 'Each method was trained')}"
+        return f"All settings were fixed beforehand. {_tested_models(run, 'Each method was trained')}{combined}"
     if folds.split:
         inner = "the validation patients"
     elif folds.inner == "shared":
         inner = "the other outer folds, each scored by a model trained without both it and the test fold"
     else:
         inner = f"{folds.inner} inner folds of the training patients, also divided by patient"
-    who = "each method" if len(searched) == len(methods) else listed([f"“{name}”" for name in searched])
+    who = "each method" if len(searched) == len(run.study.methods) else listed([f"“{name}”" for name in searched])
     tried = run.table("search").loc[lambda rows: rows["method"].isin(searched)]
     most = tried.groupby(SEARCH)["candidate"].nunique().max() if len(tried) else 0
     text = (
@@ -148,7 +163,7 @@ def selection_text(run: SavedRun) -> str:
     if (tried["budget"] < 1).any():
         text += " Successive halving trained all candidates briefly, and only the best for longer."
     text += "" if len(searched) == len(methods) else " The other methods' settings were fixed beforehand."
-    return f"{text} {_tested_models(run, 'The chosen settings were refitted')}"
+    return f"{text} {_tested_models(run, 'The chosen settings were refitted')}{combined}"
 
 
 def _with_averages(run: SavedRun, refitted: str) -> str:
