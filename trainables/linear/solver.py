@@ -15,7 +15,7 @@ from trainables.linear.columns import ColumnEncoding
 from trainables.linear.head import Head, joined_inputs
 
 JITTER = 1e-9  # centred rows are never independent, and Cholesky's method needs them to be
-TOLERANCE = 1e-2  # it leaves a probability within about 1e-4 of the exact one
+TOLERANCE = 1e-2  # it leaves a probability within about 0.001 of the exact one
 ABSENT_BIAS = -100.0  # of a class with no training row
 
 
@@ -67,7 +67,7 @@ class Design:
 
     def _regression(self, labels: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         # The mean loss curves by strength / rows at least, which turns a gradient into a distance.
-        tolerance = TOLERANCE * min(strength, 0.1) / len(labels)
+        tolerance = TOLERANCE * min(strength, 1) / len(labels)
         model = LogisticRegression(C=1 / strength, solver="newton-cg", tol=max(tolerance, 1e-9), max_iter=1000)
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             model.fit(self.inputs if self.root is None else self.root, labels)
