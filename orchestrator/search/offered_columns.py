@@ -37,7 +37,7 @@ class OfferedColumns:
             if named is not None or not KNOWN_BEFOREHAND.fullmatch(header_key(header)):
                 found.offered.append(header)
             elif fault := (
-                ambiguous_number(texts, places)
+                ambiguous_number(texts, places, beside_decimal_commas=False)
                 or mixed_cells(texts, cells, places)
                 or stand_in_for_gaps(texts, cells, places)
             ):

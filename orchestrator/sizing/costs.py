@@ -105,14 +105,22 @@ def _network_cost(searches: list[SearchPlan], repeats: int, pace: NetworkPace) -
 def _inner_work(searches: list[SearchPlan]) -> tuple[float, float, float]:
     """The inner fits; the rows that they train on, in full trainings; and those rows along one search's rungs."""
     fits = rows = 0.0
-    uses = Counter(split for search in searches for split, _ in search.inner)
-    for search in searches:
-        for split, _ in search.inner:
-            for number, rung in enumerate(search.rungs):
-                alone = search.adaptive if number == 0 else rung.candidates
-                share = PROMOTED_SHARE_RUN if number and uses[split] > 1 else 1
-                count = alone * share + (rung.candidates - alone) / uses[split]
-                fits += count
-                rows += count * rung.budget * search.epoch_size(split)
+    for number in range(max(len(search.rungs) for search in searches)):
+        asked = [
+            (search, rung, search.inner[place][0], place)
+            for search in searches
+            for rung, places in list(search.new_folds())[number : number + 1]
+            for place in places
+        ]
+        uses = Counter(split for _, _, split, _ in asked)
+        for search, rung, split, place in asked:
+            alone = search.adaptive if number == 0 else rung.candidates
+            share = PROMOTED_SHARE_RUN if number and uses[split] > 1 else 1
+            count = alone * share + (rung.candidates - alone) / uses[split]
+            shorter = [
+                one for one in search.rungs if one.budget < rung.budget and place in search.fold_order[: one.folds]
+            ]
+            fits += count  # a longer fit goes on from a shorter one
+            rows += count * (rung.budget - max((one.budget for one in shorter), default=0)) * search.epoch_size(split)
     first = searches[0]
-    return fits, rows, sum(rung.budget * first.epoch_size(first.inner[0][0]) for rung in first.rungs)
+    return fits, rows, sum(rung.budget * first.epoch_size(first.inner[0][0]) for rung, new in first.new_folds() if new)

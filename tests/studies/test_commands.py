@@ -31,6 +31,7 @@ def test_the_demo_prints_its_scores_and_calls_them_synthetic(demo):
     run, said = demo
     for method, auroc in fold_mean_aurocs(run, weight=lambda fold: fold["patient"].nunique()).items():
         assert any(line.split()[:3] == [method, "100%", f"{auroc:.3f}"] for line in said.splitlines()), said
+    assert {"clinical", "frozen_random", "network", "ensemble"} <= set(fold_mean_aurocs(run).index)
     assert f"Report: {run / 'report.html'}" in said
     assert "Synthetic phantoms" in (run / "report.html").read_text()
 
@@ -38,9 +39,7 @@ def test_the_demo_prints_its_scores_and_calls_them_synthetic(demo):
 def test_a_curriculum_trains_on_patches_then_on_images_and_learns(demo):
     run, _ = demo
     stages = table(run, "curves").groupby(["method", "outer"])["stage"].unique().map(list)
-    assert (
-        list(stages["curriculum"]) == [["patches", "images"]] * 3 and list(stages["whole_images"]) == [["images"]] * 3
-    )
+    assert list(stages["curriculum"]) == [["patches", "images"]] * 4
     assert fold_mean_aurocs(run)["curriculum"] > 0.7
     assert (run / "gradcam.html").exists()
 

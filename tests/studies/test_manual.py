@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from orchestrator.study.reading import build_study
+from orchestrator.study.reading import build_study, write_study
 from tests.cohorts import ENV, write_volumes
 
 ROOT = Path(__file__).parents[2]
@@ -58,11 +58,19 @@ def run(command, folder, env):
 
 @pytest.mark.long
 def test_the_first_study(installed, folder):
-    (folder / "study.yaml").write_text(blocks("docs/first-study.md", "yaml")[0])
-    said = run(["sh", "-ec", "".join(blocks("docs/first-study.md", "sh"))], folder, installed)
+    """With no internet, and so with random weights; and with few epochs."""
+    starting, *commands = blocks("docs/first-study.md", "sh")
+    offline = installed | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "no weights")}
+    assert "copy it to this machine as" in run(["sh", "-ec", starting], folder, offline)
+    study = YAML(typ="safe").load(folder / "study.yaml")
+    study["methods"]["frozen"] = {"recipe": "probe", "model": "test_resnet", "pretrained": False}
+    study["methods"]["network"] = {"recipe": "finetune", "epochs": 2}
+    study["folds"]["repeats"] = 1
+    write_study(study, folder / "study.yaml")
+    said = run(["sh", "-ec", "".join(commands)], folder, offline)
     estimated, done = (int(re.search(pattern, said)[1]) for pattern in (r"Estimate: (\d+) fits", r"complete: (\d+)"))
     assert done / 1.5 < estimated < done * 1.5
-    assert build_study(YAML(typ="safe").load(folder / "first.yaml"), folder).data.positive == "anomaly"
+    assert study["data"]["positive"] == "anomaly"
     assert len((folder / "predicted/predictions.csv").read_text().splitlines()) == 1 + 16
 
 

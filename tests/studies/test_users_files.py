@@ -27,7 +27,7 @@ COMMANDS = {
     "compare": lambda home, out: ["compare", home / "run", home / "run", "--out", out],
     "finalize": lambda home, out: ["finalize", home / "run", "--outer", 0, "--out", out],
     "predict": lambda home, out: ["predict", FORMAT_1 / "model", home / "new/manifest.csv", "--gradcam", "--out", out],
-    "init": lambda home, out: ["init", home / "classes", "--out", out / "study.yaml"],
+    "init": lambda home, out: ["init", home / "classes", "--paper", "--out", out / "study.yaml"],
     "demo": lambda home, out: ["demo", "endoscopy", "--out", out],
 }
 BESIDE = ["notes.txt", "snapshots/mine", "fits/mine.npz", "tables/mine.csv", "gradcam/mine.png", "prepared/.partial/a"]

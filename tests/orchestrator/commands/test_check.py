@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from data_prep.errors import InputError
 from orchestrator.commands import check as checking
-from orchestrator.commands.check import Cost, _varied, _wall_seconds
 from orchestrator.observer import Observer
+from orchestrator.sizing.paces import varied
 from orchestrator.study.reading import build_study
 from tests.cohorts import write_volumes
 from tests.trainables.pretend_card import plugged_in
@@ -23,7 +23,7 @@ CANDIDATE = st.fixed_dictionaries(
 @settings(derandomize=True)
 @given(st.lists(CANDIDATE, min_size=1, max_size=30))
 def test_every_value_that_changes_the_cost_is_timed(candidates):
-    timed = _varied(candidates)
+    timed = varied(candidates)
     for name in ("stem", "width"):
         assert {one[name] for one in timed} == {one[name] for one in candidates}
     assert len(timed) == len({(one["stem"], one["width"]) for one in timed}) <= 4
@@ -57,7 +57,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def check(folder, monkeypatch):
     """On six cores and a pretend card, of which an eighth leaves torch 100 MB."""
-    monkeypatch.setattr(checking, "usable_cores", lambda: 6)
+    monkeypatch.setattr(checking, "offered_cpus", lambda _: 6)
     monkeypatch.setattr(timing, "_MOST_REPEATS", 2)
 
     def checked(methods, workers=None, fault=None, **resources):
@@ -96,9 +96,3 @@ def test_without_the_card_every_core_is_used_and_a_fault_is_told(check, share, f
 def test_a_fit_too_large_for_the_card_is_refused_with_the_mend(check):
     with pytest.raises(InputError, match=r"huge runs out of GPU memory.*batch_size"):
         check({"huge": {"megabytes": 5900}})
-
-
-def test_work_is_shared_out_by_each_methods_slots_but_not_below_its_chain():
-    costs = {"a": Cost(1, 800, 10, 0, 0), "b": Cost(1, 100, 70, 0, 0)}
-    assert _wall_seconds(costs, {"a": 8, "b": 2}) == 150 + checking.START_AND_REPORT_SECONDS
-    assert _wall_seconds(costs, {"a": 80, "b": 20}) == 70 + checking.START_AND_REPORT_SECONDS

@@ -1,6 +1,7 @@
 import pytest
 
 from data_prep.errors import InputError
+from nestfold.side_by_side import run_side_by_side
 from orchestrator.commands.demo import write_demo
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import load_study
@@ -16,6 +17,12 @@ def test_a_second_demo_resumes_its_own_study_and_spares_a_users(tmp_path):
     study_file.write_text("note: my own\n")
     with pytest.raises(InputError, match="not the demo's"):
         write_demo("endoscopy", tmp_path)
+
+
+def test_commands_side_by_side_speak_in_order_and_a_failure_is_the_status(capfd, tmp_path):
+    assert run_side_by_side([["demo", "--help"], ["status", str(tmp_path)], ["init", "--help"]]) == 2
+    said, warned = capfd.readouterr()
+    assert said.index("synthetic cohorts") < said.index("--minutes") and str(tmp_path) in warned
 
 
 def test_a_cohort_folder_of_the_users_is_left_alone(tmp_path):

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 from data_prep.cohort.prepare import prepare
@@ -9,10 +12,28 @@ from data_prep.manifest.table import read_table, write_table
 from data_prep.survey import measures
 from orchestrator.commands.init import start_study
 from orchestrator.search.study_plan import StudyPlan
+from orchestrator.sizing.paces import LinearPace, NetworkPace, Stopwatch
 from orchestrator.study.reading import load_study
 from tests.data_prep.making import save_nifti, voxels
 
 PATIENTS = 12
+EXAMPLES = Path(__file__).parents[3] / "examples"
+REAL_PACE = Stopwatch.pace
+
+
+@pytest.fixture(autouse=True)
+def offline_at_a_set_pace(monkeypatch, tmp_path):
+    """A network takes 10 ms a sample and epoch."""
+
+    def pace(watch, method, search):
+        if epochs := method.settings.get("epochs"):
+            return NetworkPace(0, 0.01 * epochs, 0, 0, 0)
+        return LinearPace(0.001, [], 0)
+
+    monkeypatch.setattr(Stopwatch, "pace", pace)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    for name in ("HF_HOME", "HF_HUB_CACHE"):
+        monkeypatch.setattr(constants, name, str(tmp_path / "hub"))
 
 
 def started(folder, rows, **options):
@@ -104,6 +125,106 @@ def test_users_text_stays_text_in_the_study_file(tmp_path):
     for number in range(PATIENTS):
         save_nifti(tmp_path / f"{number}.nii", voxels(number))
     assert started(tmp_path, rows)[1].data.positive == 'a: "b" #1'
+
+
+def with_columns(folder, **columns):
+    for number in range(PATIENTS):
+        save_nifti(folder / f"{number}.nii", voxels(number))
+    own = [{name: values[n % len(values)] for name, values in columns.items()} for n in range(PATIENTS)]
+    return [{"path": f"{n}.nii"} | cells for n, cells in enumerate(own)]
+
+
+def columns_of(study):
+    return {name: one.settings["columns"] for name, one in study.methods.items() if one.settings.get("columns")}
+
+
+def test_only_age_and_sex_enter_a_model_unasked(tmp_path):
+    own = {"Age (years)": [40, 51, 62], "Sex": "mff", "age_at_death": [70, 81, 92], "stage": "123", "ward": "a"}
+    said, study = started(tmp_path, with_columns(tmp_path, **own))
+    assert columns_of(study) == {name: ["Age (years)", "Sex"] for name in ("clinical", "frozen")}
+    assert study.ensembles == {"ensemble": ["clinical", "frozen", "network"]} and study.baseline == "clinical"
+    comments = (tmp_path / "out/study.yaml").read_text().replace("\n    #", "")
+    assert "also has: age_at_death, stage\n" in comments
+    assert any("known before the diagnosis" in line for line in said.to_do)
+    StudyPlan.of(study)
+
+
+def test_one_edit_brings_a_column_into_every_method_that_takes_it(tmp_path):
+    _, study = started(tmp_path, with_columns(tmp_path, diameter_mm=[4.5, 6, 9]))
+    assert study.ensembles == {"ensemble": ["frozen", "network"]} and not columns_of(study)
+    file = tmp_path / "out/study.yaml"
+    file.write_text(file.read_text().replace("&columns []", "&columns [diameter_mm]"))
+    edited = load_study(file)
+    assert columns_of(edited) == {"clinical": ["diameter_mm"], "frozen": ["diameter_mm"]}
+    assert edited.ensembles == {"ensemble": ["clinical", "frozen", "network"]}
+
+
+def test_named_columns_take_the_place_of_age_and_an_unreadable_age_waits(tmp_path):
+    rows = with_columns(tmp_path, age=[40, 51, 62, ">89", "n/a", "old"], size=[4.5, 6, 9])
+    assert columns_of(started(tmp_path, rows, columns=["Size"])[1])["clinical"] == ["size"]
+    (tmp_path / "out/study.yaml").unlink()
+    said, study = started(tmp_path, rows)
+    assert not columns_of(study) and any("'old' in row 7" in line for line in said.to_do)
+
+
+def test_more_minutes_buy_training_and_an_impossible_time_is_called_so(tmp_path):
+    rows, found = with_columns(tmp_path), []
+    for minutes in (0.1, 1, 1000):
+        said, study = started(tmp_path, rows, minutes=minutes)
+        found.append((study.methods["network"].settings["epochs"], study.folds.repeats, said.plan[-1]))
+        (tmp_path / "out/study.yaml").unlink()
+    (least, _, refusal), (middle, _, offer), (most, repeats, enough) = found
+    assert least < middle <= most and repeats > 1
+    assert "cannot be done in 0.1 minutes" in refusal and "would add" in offer and "More time is unlikely" in enough
+    assert list(study.methods) == ["frozen", "network", "ensemble"]
+
+
+@pytest.mark.slow
+def test_with_no_internet_real_steps_are_timed_and_the_weights_to_copy_are_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(Stopwatch, "pace", REAL_PACE)
+    said, study = started(tmp_path, with_columns(tmp_path, age=[40, 51, 62]), minutes=0.1)
+    model = study.methods["frozen"].settings["model"]
+    assert f"timm/{model}/resolve" in said.to_do[-1] and str(tmp_path / "hub") in said.to_do[-1]
+    assert said.plan[0].startswith("`run` should take about ")
+
+
+@pytest.mark.parametrize(("cells", "tested"), [(["train", "train", "val", "val", "test", "test"], 1), ("aabbcc", 3)])
+def test_a_fold_column_gives_a_split_or_folds(tmp_path, cells, tested):
+    _, study = started(tmp_path, with_columns(tmp_path, fold=cells))
+    assert len(StudyPlan.of(study).folds[0].outer_folds) == tested
+
+
+@pytest.mark.parametrize("example", ["sinus_paper", "endoscopy_paper"])
+def test_paper_gives_the_examples_protocol_with_a_refit(tmp_path, example):
+    rows = with_columns(tmp_path, age=[40, 51, 62])
+    if example == "endoscopy_paper":
+        Image.new("RGB", (40, 30)).save(tmp_path / "0.png")
+        rows = [row | {"path": "0.png"} for row in rows]
+    study, paper = started(tmp_path, rows, paper=True)[1], load_study(EXAMPLES / f"{example}.yaml")
+
+    def protocol(of):
+        untagged = [
+            one.written() | {"model": one.settings.get("model", "").split(".")[0]} for one in of.methods.values()
+        ]
+        samples = of.data.size, of.data.stretch, of.data.intensity, of.data.spacing
+        return untagged, samples, of.folds.model_dump(exclude="refit"), of.label_fractions, of.equal_steps, of.baseline
+
+    assert protocol(study) == protocol(paper) and study.folds.refit is True
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"paper": True, "minutes": 5}, "cannot go with --minutes"),
+        ({"minutes": float("nan")}, "above 0"),
+        ({"columns": ["Label"]}, "'label', which holds labels"),
+        ({"columns": ["weight"]}, "--columns names 'weight', but"),
+    ],
+)
+def test_options_that_cannot_be_met_are_refused_and_nothing_is_written(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        started(tmp_path, with_columns(tmp_path), **options)
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.fixture

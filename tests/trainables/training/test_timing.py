@@ -14,6 +14,6 @@ def test_the_estimate_counts_every_step_and_the_weights(monkeypatch):
     ticks, advance = [], StageRun.advance
     monkeypatch.setattr(StageRun, "advance", lambda run: (ticks.append(1), advance(run)))
     monkeypatch.setattr(timing, "_now", lambda: len(ticks))
-    seconds, size = timing.seconds_per_fit(request, pixels)
+    _, seconds, _, size = timing.time_fit(request, pixels)
     assert seconds == pytest.approx(2 * (15 * 8 + 30 * 2), rel=0.03)
     assert size == pytest.approx(len(run_fit(replace(request, budget=0.01), pixels).weights), rel=0.02)
