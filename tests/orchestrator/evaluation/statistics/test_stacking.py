@@ -1,0 +1,87 @@
+"""An ensemble's weights, on simulated members whose best combination is known."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import softmax
+from scipy.stats import norm
+
+from orchestrator.evaluation.statistics.metrics import score
+from orchestrator.evaluation.statistics.stacking import blend, cross_blended, fit_blend
+
+# Each member's separation in SDs, its share of the noise that all have in common, and its logits' scale.
+USELESS = [(1.8, 0, 1), (0, 0, 3), (0, 0, 1), (0, 0, 0.1), (0, 0, 0)]
+STRONG_AND_WEAK = [(1.75, 0.8, 1), (1.2, 0.8, 30)]
+DUPLICATED = [(0.8, 1, 1)] * 3 + [(1.6, 0, 0.02)]
+COMPLEMENTARY = [(1.2, 0, 0.02), (1.2, 0, 10), (0.8, 0, 1)]
+
+
+def simulated(generator, members, patients, classes=2):
+    """Labels, probabilities and inner folds. The first class is half as common as each other one."""
+    labels = np.arange(patients) * (2 * classes - 1) // patients
+    labels, folds = (labels + 1) // 2, np.arange(patients) % 4
+    common, logits = generator.normal(size=(patients, classes)), []
+    for separation, share, scale in members:
+        noise = share * common + (1 - share**2) ** 0.5 * generator.normal(size=common.shape)
+        logits.append(scale * (separation / 2**0.5 * np.eye(classes)[labels] + noise))
+    return labels, softmax(logits, axis=2), folds
+
+
+def mean_gain(members, patients, classes):
+    generator, scores = np.random.default_rng(0), []
+    labels, tested, _ = simulated(generator, members, 500, classes)
+    best = max(score("auroc", labels, one, None) for one in tested)
+    for _ in range(12):
+        terms = fit_blend(*simulated(generator, members, patients, classes), "auroc")
+        scores.append(score("auroc", labels, blend(terms, tested), None))
+    return np.mean(scores) - best
+
+
+@pytest.mark.parametrize("members", [USELESS, STRONG_AND_WEAK, DUPLICATED])
+@pytest.mark.parametrize(("patients", "classes", "noise"), [(48, 2, 0.015), (48, 3, 0.015), (800, 2, 0.003)])
+def test_it_scores_as_its_best_member_or_better(members, patients, classes, noise):
+    assert mean_gain(members, patients, classes) > -noise
+
+
+def test_independent_members_on_any_scale_add_up_as_theory_says():
+    generator = np.random.default_rng(0)
+    terms = fit_blend(*simulated(generator, COMPLEMENTARY, 400), "auroc")
+    labels, tested, _ = simulated(generator, COMPLEMENTARY, 20_000)
+    ideal = norm.cdf(np.linalg.norm([separation for separation, _, _ in COMPLEMENTARY]) / 2**0.5)
+    assert score("auroc", labels, blend(terms, tested), 0) == pytest.approx(ideal, abs=0.008)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_members_lean_to_a_class_changes_nothing_and_the_classes_shares_come_back(classes):
+    labels, members, folds = simulated(np.random.default_rng(0), COMPLEMENTARY, 400, classes)
+    leaning = softmax(np.log(members) + np.arange(classes), axis=2)
+    plain, found = (blend(fit_blend(labels, one, folds, "auroc"), one) for one in (members, leaning))
+    assert found == pytest.approx(plain, abs=1e-4)
+    assert found.mean(axis=0) == pytest.approx(np.bincount(labels) / 400, abs=0.01)
+    balanced = blend(fit_blend(labels, members, folds, "balanced_accuracy"), members)
+    assert (balanced.argmax(1) == 0).sum() > (plain.argmax(1) == 0).sum()
+
+
+def test_its_own_inner_predictions_of_useless_members_are_not_flattered():
+    generator, scores = np.random.default_rng(0), []
+    for _ in range(12):
+        labels, members, folds = simulated(generator, [(0, 0, 1)] * 12, 80)
+        own = cross_blended(labels, members, folds, folds, "auroc")
+        refitted = blend(fit_blend(labels, members, folds, "auroc"), members)
+        scores.append([score("auroc", labels, one, 0) for one in (own, refitted)])
+    honest, flattered = np.mean(scores, axis=0)
+    assert honest < 0.55 < 0.62 < flattered
+
+
+@given(st.integers(0, 99), st.integers(1, 12), st.integers(2, 4), st.sampled_from([0, 1e-9, 1, 1e4]))
+@settings(max_examples=30)
+def test_any_predictions_give_probabilities_and_weights_that_sum_to_one(seed, samples, classes, scale):
+    """Also of one sample, with a class absent, and from members that are constant or certain."""
+    generator = np.random.default_rng(seed)
+    members = softmax(scale * generator.normal(size=(3, samples, classes)), axis=2).astype(np.float32)
+    terms = fit_blend(generator.integers(classes, size=samples), members, np.arange(samples) % 2, "auroc")
+    weights = [term.weight for term in terms]
+    assert min(weights) >= 0 and sum(weights) == pytest.approx(1) and min(term.factor for term in terms) >= 0
+    assert blend(terms, members).sum(axis=1) == pytest.approx(1)
+    assert np.array_equal(blend(terms, members[:, :1]), blend(terms, members)[:1])
