@@ -16,7 +16,7 @@ from data_prep.manifest.marks import Mark
 from data_prep.memory_budget import MemoryBudget, Reserve, explaining_shortage
 from data_prep.readers.reading import Header, read_header, read_picture, read_volume
 from data_prep.sampling.intensity import limits_of, looks_like
-from data_prep.sampling.masks import VolumeMask, volume_mask
+from data_prep.sampling.masks import VolumeMask, picture_mask, volume_mask
 from data_prep.sampling.samples import Look
 from data_prep.settings import Kind, Rule
 
@@ -56,6 +56,17 @@ class Measures:
         return self._each(
             self._spread(MOST_MASKS), lambda row, reserve: volume_mask(Mark(row, files[row], (), ()), reserve)
         )
+
+    def outlines(self, files: Mapping[int, Path]) -> dict[int, np.ndarray | None]:
+        """The height and width, in pixels, of what pictures' masks mark. None for an empty one."""
+
+        def extent(row: int, _: Reserve) -> np.ndarray | None:
+            height, width = self.headers[row].shape
+            mask = picture_mask(Mark(row, files[row], (), ()), (width, height))
+            return None if mask is None else np.array([np.ptp(np.flatnonzero(mask.any(axis))) + 1 for axis in (1, 0)])
+
+        rows = [row for row in self.headers if row in files]
+        return self._each(self._spread(MOST_MASKS, rows), extent) if rows else {}
 
     def values(self, centres: Mapping[int, np.ndarray], field: np.ndarray | None) -> dict[int, Values]:
         """Of whole files; or, given `centres` in mm, of the `field` around each."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from data_prep.errors import InputError
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.locating import locate
 from data_prep.qc.outliers import dimensions, has_unusual_lengths
@@ -17,8 +18,10 @@ from data_prep.survey.intensity import intensity_for
 from data_prep.survey.measures import Measures, commonest
 
 CROP_VOXELS, SCAN_VOXELS, PICTURE_EDGE = 36**3, 64**3, DEFAULT_SIZES["image"]
-SMALLEST_PICTURE = 96  # that the usual pretrained networks take
+SMALLEST_PICTURE, CROP_EDGE = 96, 224  # the least that the usual pretrained networks take, and their own size
 LESION_MARGIN = 1.25
+SMALL_LESION = 0.15  # the share of its picture that the median lesion's box takes
+HELD_LESIONS = 0.75  # in a picture's crop: room for the largest would shrink all the others
 AROUND_A_POINT = 48.0  # mm
 HEAD = 100  # mm along every axis
 RARE = 0.1
@@ -49,8 +52,11 @@ class Proposal:
         self.settings.append(Setting(key, value, reason, is_set))
 
 
-def propose(table: pd.DataFrame, columns: FileColumns, folder: Path) -> Proposal:
-    """Of the table, only the columns of files and of points are read, and whether it has a `region`."""
+def propose(table: pd.DataFrame, columns: FileColumns, folder: Path, crop: bool | None = None) -> Proposal:
+    """Of the table, only the columns of files and of points are read, and whether it has a `region`.
+
+    `crop` says whether to cut samples around their rows' marks, where the user has decided that.
+    """
     proposal = Proposal()
     several = len(columns.scans) > 1
     channels = [
@@ -70,13 +76,18 @@ def propose(table: pd.DataFrame, columns: FileColumns, folder: Path) -> Proposal
     centres: dict[int, np.ndarray] = {}
     around = None
     if first.kind == "image":
-        _for_pictures(proposal, first, table[columns.mask] if columns.mask else None)
+        masks = table[columns.mask] if columns.mask else pd.Series("", table.index)
+        if not _for_crops_of_pictures(proposal, first, masks, folder, crop):
+            _for_whole_pictures(proposal, first)
     elif "region" in map(header_key, table.columns) and table[columns.scans[0]].duplicated().any():
         proposal.may_be_heads = True
         proposal.add("size", DEFAULT_SIZES["volume"], "voxels along each edge of a region's box")
     else:
-        centres, around = _crop(proposal, first, table, columns.mask, folder)
+        if crop is not False:
+            centres, around = _crop(proposal, first, table, columns.mask, folder)
         _for_volumes(proposal, first, around)
+    if crop and not proposal.value("crop"):
+        raise InputError("A crop needs a mask that marks something in every row. Remove the rows that have none.")
 
     rules = [
         intensity_for(measures, measures.values(centres, around)) if measures.headers else ("auto", "none was read")
@@ -163,11 +174,40 @@ def _for_volumes(proposal: Proposal, measures: Measures, around: np.ndarray | No
     _in_millimetres(proposal, measures, whole, "whole scans", SCAN_VOXELS, 4, 8)
 
 
-def _for_pictures(proposal: Proposal, measures: Measures, masks: pd.Series | None) -> None:
-    if masks is not None and (masks != "").all():
-        proposal.add("crop", "mask", "to see only the lesion; each new picture then needs a mask too", is_set=False)
-    else:
-        proposal.add("crop", "mask", "not set, as it needs a mask that marks something in every row", is_set=False)
+def _for_crops_of_pictures(
+    proposal: Proposal, measures: Measures, masks: pd.Series, folder: Path, wanted: bool | None
+) -> bool:
+    """Whether it set a crop, as it does for small lesions. Otherwise it offers one."""
+    outlines = measures.outlines({row: locate(cell, folder) for row, cell in masks[masks != ""].items()})
+    extents = {row: extent for row, extent in outlines.items() if extent is not None}
+    complete = bool(extents) and len(extents) == len(outlines) and (masks != "").all()
+    needs = "it is used at test time, so each new picture needs one too"
+    if not complete:
+        needs = "not set, as it needs a mask that marks something in every row"
+    if not extents:
+        proposal.add("crop", "mask", needs, is_set=False)
+        return False
+    headers = measures.headers
+    share = np.median([extent.prod() / np.prod(headers[row].shape) for row, extent in extents.items()])
+    is_set = bool(complete and (share < SMALL_LESION if wanted is None else wanted))
+    proposal.add("crop", "mask", f"the usual lesion's box is {share:.0%} of its picture; {needs}", is_set=is_set)
+
+    in_mm = all(header.spacing for header in headers.values())
+    pixels = {row: np.array(header.spacing if in_mm else (1, 1)) for row, header in headers.items()}
+    edge = LESION_MARGIN * np.quantile([(extent * pixels[row]).max() for row, extent in extents.items()], HELD_LESIONS)
+    spacing = float(f"{max(np.median(list(pixels.values())), edge / CROP_EDGE):.2g}")
+    size = int(np.clip(32 * round(edge / spacing / 32), SMALLEST_PICTURE, CROP_EDGE))
+    when = "" if is_set else "with `crop`, in place of the one below: "
+    proposal.add("size", size, f"{when}room for most lesions and their borders", is_set=is_set)
+    if in_mm or spacing > 1:
+        unit = "mm" if in_mm else "the file's pixels"
+        proposal.add("spacing", spacing, f"{when}{unit}, the same in every sample", is_set=is_set)
+    if is_set and not in_mm and spacing > 1:
+        proposal.add("spacing_unit", "pixels", "as not all files say how large a pixel is")
+    return is_set
+
+
+def _for_whole_pictures(proposal: Proposal, measures: Measures) -> None:
     if all(header.spacing for header in measures.headers.values()):
         whole = field_holding(_extents(measures))
         _in_millimetres(proposal, measures, whole, "whole pictures", PICTURE_EDGE**2, 32, SMALLEST_PICTURE)
