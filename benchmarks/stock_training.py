@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional
@@ -142,7 +143,7 @@ class CurriculumTraining(Training):
     def build(self) -> nn.Module:
         import timm
 
-        local, classes = {"file": self.settings["weights"]}, int(self.job.labels.max()) + 1
+        local, classes = {"state_dict": load_file(self.settings["weights"])}, int(self.job.labels.max()) + 1
         model = timm.create_model(self.settings["model"], True, pretrained_cfg_overlay=local, num_classes=classes)
         return model.to(memory_format=torch.channels_last)
 
