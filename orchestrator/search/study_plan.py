@@ -31,8 +31,8 @@ class StudyPlan:
     def of(cls, study: Study) -> "StudyPlan":
         """Its folds are by patient alone, and serve only to refuse an impossible plan quickly. See `audited`."""
         manifest = read_manifest(study.data)
-        edges = study.data.preprocessing(manifest.kind).shape
-        methods = {name: with_defaults_for(edges, method) for name, method in study.methods.items()}
+        samples = study.data.preprocessing(manifest.kind)
+        methods = {name: with_defaults_for(samples, method) for name, method in study.methods.items()}
         study = study.model_copy(update={"methods": methods})
         check_columns(study, manifest)
         check_subgroups(

@@ -95,8 +95,8 @@ def rehearsal(outline: Outline, least: Design) -> Iterator[Rehearsal]:
 
 def _study(outline: Outline, design: Design) -> Study:
     study = build_study({"data": outline.data, **design.sections()})
-    edges = outline.data.preprocessing(outline.kind).shape
-    methods = {name: with_defaults_for(edges, method) for name, method in study.methods.items()}
+    samples = outline.data.preprocessing(outline.kind)
+    methods = {name: with_defaults_for(samples, method) for name, method in study.methods.items()}
     return study.model_copy(update={"methods": methods})
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from data_prep.manifest.headers import header_key
+from data_prep.settings import Preprocessing
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
@@ -82,10 +83,10 @@ def checked_method(written: Method, folder: Path) -> Method:
     return Method(method.recipe, {name: value for name, value in settings.items() if name not in undecided})
 
 
-def with_defaults_for(edges: tuple[int, ...], method: Method) -> Method:
-    """A checked method, with the defaults that waited for the samples' edges."""
+def with_defaults_for(samples: Preprocessing, method: Method) -> Method:
+    """A checked method, with the defaults that waited for the samples' kind."""
     given = {**method.settings, **{name: searched.low for name, searched in method.ranges.items()}}
-    defaults = catalogue.settings_type(method.recipe).defaults_for(edges, given)
+    defaults = catalogue.settings_type(method.recipe).defaults_for(samples.shape, samples.crop is not None, given)
     return Method(method.recipe, {**defaults, **method.settings})
 
 

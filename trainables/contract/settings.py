@@ -27,8 +27,8 @@ class RecipeSettings:
     left_to_data: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def defaults_for(cls, edges: tuple[int, ...], given: Mapping[str, Any]) -> dict[str, Any]:
-        """A value for each of `left_to_data`, from the samples' edges and the settings that the study gives."""
+    def defaults_for(cls, edges: tuple[int, ...], cropped: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A value for each of `left_to_data`, from the samples' edges, whether they are crops, and the study's settings."""
         return {}
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:

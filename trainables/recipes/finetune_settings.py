@@ -29,7 +29,7 @@ class FinetuneSettings(TimmSettings):
     balanced_batches: bool = True
 
     @classmethod
-    def defaults_for(cls, edges: tuple[int, ...], given: SettingValues) -> dict[str, Any]:
+    def defaults_for(cls, edges: tuple[int, ...], cropped: bool, given: SettingValues) -> dict[str, Any]:
         volumes = len(edges) == 3
         wants_weights = given.get("pretrained") or given.get("weights")
         model = given.get("model", OWN_MODEL if volumes and not wants_weights else "resnet18")

@@ -1,9 +1,11 @@
 """The settings of `probe`. Apart, so that a driver needs no torch."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from trainables.contract.linear import LinearSettings
 from trainables.contract.references import WeightsSource
+from trainables.contract.request import SettingValues
 from trainables.contract.settings import setting
 
 SMALL_SIZE, USUAL_SIZE = 112, 224
@@ -11,16 +13,22 @@ SMALL_SIZE, USUAL_SIZE = 112, 224
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSettings(LinearSettings):
+    left_to_data: ClassVar[tuple[str, ...]] = ("centred",)
+
     model: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
     weights: str | None = None
     size: int | None = setting(None, ge=16, le=2048)  # the longest edge that the model sees
-    slices: int = setting(2, ge=1, le=256)  # pictures across each axis of a volume
+    slices: int = setting(1, ge=1, le=256)  # pictures across each axis of a volume
     centred: bool = False  # the lesion is at the sample's centre, so what is near it counts for more
 
     def __post_init__(self) -> None:
         if self.weights is not None and not self.pretrained:
             raise ValueError("pretrained: false asks for a random start, but weights names a file: remove one")
+
+    @classmethod
+    def defaults_for(cls, edges: tuple[int, ...], cropped: bool, given: SettingValues) -> dict[str, Any]:
+        return {"centred": cropped}
 
     def weights_source(self) -> WeightsSource:
         local = super().weights_source().local
