@@ -18,10 +18,11 @@ from trainables.networks.inputs import as_input, read
 from trainables.training.loop import StageRun
 
 COST_SHARE = 0.04  # of the stage's training
+LONE_POINT_SHARE = 0.06  # a short fit needs one point to show a trend at all
 MOST_POINTS = 19
 NOTE_SECONDS = 10.0
 _PASSES_A_STEP = 3  # a backward pass costs two forward ones
-_SETTLING_SAMPLES = 64
+_SETTLING_SAMPLES = (32, 64)
 
 
 class Watcher:
@@ -30,6 +31,7 @@ class Watcher:
     def __init__(self, request: FitRequest, pixels: np.ndarray, store: Snapshots | None) -> None:
         self._request, self._pixels, self._store = request, pixels, store
         self._rows = sum(map(len, request.held_out))
+        self._settling = int(np.clip(len(request.train) // 4, *_SETTLING_SAMPLES))
         self._points: dict[int, Tensor] = {}
         self._last_note = time.monotonic()
 
@@ -37,7 +39,7 @@ class Watcher:
         epoch = run.step // run.steps_per_epoch
         if last_stage and epoch in self._epochs_watched(run):
             with _state_restored(run.network):
-                run.settle_batch_norm(_SETTLING_SAMPLES)
+                run.settle_batch_norm(self._settling)
                 run.held_out_logits[epoch] = self.logits(run.network)
         if self._store is not None and time.monotonic() - self._last_note >= NOTE_SECONDS:
             self.keep_points(run, earlier)
@@ -69,8 +71,9 @@ class Watcher:
         passes = 0 if run.encodes_once else 1 if stage.frozen_encoder else _PASSES_A_STEP
         area = stage.patches.size**2 / math.prod(self._pixels.shape[2:]) if stage.patches else 1
         training = stage.epochs * run.steps_per_epoch * run.samples_per_step * stage.views * area * passes
-        point = self._rows + min(run.settling_samples, 1) * _SETTLING_SAMPLES
-        points = min(int(COST_SHARE * training / point), MOST_POINTS, stage.epochs - 1)
+        point = self._rows + min(run.settling_samples, 1) * self._settling
+        affordable = max(int(COST_SHARE * training / point), int(point <= LONE_POINT_SHARE * training))
+        points = min(affordable, MOST_POINTS, stage.epochs - 1)
         return {round(stage.epochs * number / (points + 1)) for number in range(1, points + 1)}
 
     def _trace(self, losses: list[float]) -> Trace:
