@@ -28,7 +28,7 @@ class RecipeSettings:
 
     @classmethod
     def defaults_for(cls, edges: tuple[int, ...], cropped: bool, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A value for each of `left_to_data`, from the samples' edges, whether they are crops, and the study's settings."""
+        """A value for each of `left_to_data`, from what the samples are and the settings that the study gives."""
         return {}
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
