@@ -26,7 +26,18 @@ def prepared_pixels(data: Path, scratch: Path) -> list[str]:
 
 
 def main() -> None:
-    names = ("race", "fit", "optimiser", "preparation", "registration", "report", "scale", "shortcuts", "copies")
+    names = (
+        "race",
+        "fit",
+        "optimiser",
+        "preparation",
+        "registration",
+        "report",
+        "scale",
+        "shortcuts",
+        "copies",
+        "ensemble",
+    )
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
