@@ -79,7 +79,11 @@ def _described(plan: StudyPlan, cohort: Cohort) -> Iterator[str]:
     for name, method in study.fitted_methods.items():
         searches = [one for one in plan.searches if one.method == name]
         search = searches[0]
-        rungs = ", then ".join(f"{rung.candidates} at {rung.budget:.0%} of the epochs" for rung in search.rungs)
+        rungs = ", then ".join(
+            f"{rung.candidates} at {rung.budget:.0%} of the epochs" + f" on {rung.folds} fold(s)" * search.screens
+            for rung, new in search.new_folds()
+            if new
+        )
         searched = f"{', '.join(method.ranges)} on {len(search.inner)} inner folds; candidates: {rungs}"
         if method.ranges and search.rungs:
             yield f"  {name} searches {searched}"

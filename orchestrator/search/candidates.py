@@ -1,8 +1,8 @@
-"""Proposing a method's candidates: space-filling ones that all outer folds share, then Optuna's for one fold."""
+"""A method's candidates: space-filling ones that all outer folds share and, among many, Optuna's for one fold."""
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,33 +15,53 @@ if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
 SHARED_SHARE = 0.75
+FEWEST_FOR_OPTUNA = 32  # among fewer candidates, its proposals cost more and gain nothing
 GENERATION_SIZE = 4
+SPARE_POINTS = 10  # for each candidate
 MOST_POINTS_OPTIMISED = 200  # beyond this, a plain hypercube is even enough, and optimising it takes seconds
 
 
 def linear_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> list[SettingValues]:
     """The strongest penalty first, so that it wins a tie. Listed strengths cost so little that they are not counted."""
     if "strength" in ranges and ranges["strength"].kind == "choice":
-        others, _ = shared_candidates({name: ranges[name] for name in ranges if name != "strength"}, count, seed, 1)
+        others = spread_candidates({name: ranges[name] for name in ranges if name != "strength"}, count, seed)
         tried = [{**one, "strength": value} for one in others for value in dict.fromkeys(ranges["strength"].values)]
     else:
-        tried = [dict(one) for one in shared_candidates(ranges, count, seed, 1)[0]]
+        tried = [dict(one) for one in spread_candidates(ranges, count, seed)]
     return [*sorted(tried, key=lambda one: -one.get("strength", 0))]
 
 
-def shared_candidates(
-    ranges: Mapping[str, Range], count: int, seed: int, share: float = SHARED_SHARE
-) -> tuple[list[SettingValues], int]:
-    """The shared candidates, and how many adaptive ones are to follow. A small grid is tried whole."""
-    steps = [one.steps for one in ranges.values()]
-    if math.prod(len(one) or math.inf for one in steps) <= count:
-        return [dict(zip(ranges, row, strict=True)) for row in itertools.product(*steps)], 0
-    shared: list[SettingValues] = []
-    for point in _latin_hypercube(math.ceil(count * share), len(ranges), seed):
-        candidate = {name: ranges[name].at(position) for name, position in zip(ranges, point, strict=True)}
-        if candidate not in shared:
-            shared.append(candidate)
+def spread_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> list[SettingValues]:
+    """A small grid whole, or else a hypercube. Where its points coincide, random ones make up the number."""
+    if grid := _whole_grid(ranges, count):
+        return grid
+    spare = np.random.default_rng(seed).random((SPARE_POINTS * count, len(ranges)))
+    points = itertools.chain(_latin_hypercube(count, len(ranges), seed), spare)
+    return list(itertools.islice(_distinct_at(ranges, points), count))
+
+
+def shared_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> tuple[list[SettingValues], int]:
+    """The shared candidates, and how many of Optuna's are to follow."""
+    if grid := _whole_grid(ranges, count):
+        return grid, 0
+    shared = list(_distinct_at(ranges, _latin_hypercube(math.ceil(count * SHARED_SHARE), len(ranges), seed)))
     return shared, count - len(shared)
+
+
+def _whole_grid(ranges: Mapping[str, Range], most: int) -> list[SettingValues]:
+    steps = [one.steps for one in ranges.values()]
+    if math.prod(len(one) or math.inf for one in steps) > most:
+        return []
+    return [dict(zip(ranges, row, strict=True)) for row in itertools.product(*steps)]
+
+
+def _distinct_at(ranges: Mapping[str, Range], points: Iterable[np.ndarray]) -> Iterator[SettingValues]:
+    seen = set()
+    for point in points:
+        candidate = {name: ranges[name].at(float(position)) for name, position in zip(ranges, point, strict=True)}
+        if repr(candidate) not in seen:
+            seen.add(repr(candidate))
+            yield candidate
 
 
 class Proposer:

@@ -15,9 +15,9 @@ from orchestrator.study.schema import Study
 
 
 def with_earlier_candidates(plans: list[SearchPlan], study: Study, run: Path, earlier: RunState) -> list[SearchPlan]:
-    """Only where the seed, the number of candidates and the method's ranges are as they were."""
+    """Only where the seed, the design, the number of candidates and the method's ranges are as they were."""
     before = earlier.study
-    if (before.seed, before.search.candidates) != (study.seed, study.search.candidates):
+    if len({(one.seed, one.search.design, one.search.candidates) for one in (before, study)}) > 1:
         return plans
     try:
         table = read_run_table(run, "search", earlier.classes)

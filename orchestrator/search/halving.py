@@ -1,35 +1,30 @@
 """The search of one method at one fraction for one outer fold, and the model that its winner gives."""
 
 import math
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
-from orchestrator.search.candidates import GENERATION_SIZE, Proposer, linear_candidates, shared_candidates
+from orchestrator.search.candidates import FEWEST_FOR_OPTUNA, linear_candidates, shared_candidates, spread_candidates
+from orchestrator.search.contest import Ask, Candidate, Contest, Screening, Terms
 from orchestrator.search.fits import Fit, FitMaker, averaging_work
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
+from orchestrator.search.rungs import Rung, in_full, in_thirds, screened, shared_fold_order
 from orchestrator.storage.records import Record
 from orchestrator.study.schema import Study, tested_inner_fold
 from trainables.contract.request import SettingValues
 from trainables.recipes import catalogue
 
-HALVING_RATE = 3
-MAX_RUNGS = 3
+FEWEST_SCREENED = 3
 MAX_FITS = 200_000
 FEWEST_AVERAGED = 3  # with two inner folds, each model has seen only half of the patients
 
 Steps = Generator[list[Fit], None, None]
-
-
-@dataclass(frozen=True)
-class Rung:
-    budget: float
-    candidates: int
 
 
 @dataclass(frozen=True)
@@ -46,20 +41,45 @@ class SearchPlan:
     inner: InnerFolds
     refit: Split  # of the model that is kept
     equal_steps: bool
-    averaged: bool = False  # that model is the average of the winner's inner ones, and trains nothing
+    averaged: bool  # that model is the average of the winner's inner ones, and trains nothing
+    fold_order: list[int]  # places in `inner`, as the rungs take them up
+    screens: bool
 
     def epoch_size(self, split: Split) -> int:
         return len(split.train) + self.equal_steps * len(split.withheld)
 
+    def new_folds(self) -> Iterator[tuple[Rung, list[int]]]:
+        """Each rung, with the places of the inner folds on which it needs fits."""
+        done: dict[float, int] = {}
+        for rung in self.rungs:
+            yield rung, self.fold_order[done.get(rung.budget, 0) : rung.folds]
+            done[rung.budget] = rung.folds
+
     @property
     def fits(self) -> int:
-        return 1 + len(self.inner) * sum(rung.candidates for rung in self.rungs)
+        return 1 + sum(rung.candidates * len(places) for rung, places in self.new_folds())
 
     @property
     def work(self) -> float:
-        inner_samples = sum(self.epoch_size(split) for split, _ in self.inner)
         kept = averaging_work(self.refit, len(self.inner)) if self.averaged else self.epoch_size(self.refit)
-        return kept + inner_samples * sum(rung.candidates * rung.budget for rung in self.rungs)
+        return kept + sum(
+            rung.candidates * rung.budget * self.epoch_size(self.inner[place][0])
+            for rung, places in self.new_folds()
+            for place in places
+        )
+
+    def contest(self, study: Study, judge: Callable[[Ask], float]) -> Contest:
+        terms = Terms(
+            study.methods[self.method],
+            self.shared,
+            self.adaptive,
+            self.rungs,
+            self.fold_order,
+            [len(split.held_out[name]) for split, name in self.inner],
+            self.epoch_size(self.inner[0][0] if self.inner else self.refit),
+            seed_from(study.seed, self.repeat, self.outer) if self.adaptive else 0,
+        )
+        return (Screening if self.screens else Contest)(terms, judge)
 
 
 def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, outer: int | None) -> SearchPlan:
@@ -67,8 +87,10 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
     ranges, linear = study.methods[method].ranges, catalogue.is_linear(study.methods[method].recipe)
     if linear:
         shared, adaptive = linear_candidates(ranges, study.search.candidates, seed), 0
-    else:
+    elif study.search.design == "thirds" or study.search.candidates >= FEWEST_FOR_OPTUNA:
         shared, adaptive = shared_candidates(ranges, study.search.candidates, seed)
+    else:
+        shared, adaptive = spread_candidates(ranges, study.search.candidates, seed), 0
     count = len(shared) + adaptive
     refit = folds.outer_split(outer, fraction)
     inner: InnerFolds = []
@@ -81,19 +103,21 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
             inner = folds.inner_folds(outer, fraction)
     if outer is not None and not study.folds.refit:
         refit = replace(inner[tested_inner_fold(outer, len(inner))][0], held_out=refit.held_out)
-    rungs = []
-    if inner:
-        halving = study.search.halving and not linear
-        cuts = sum(count >= HALVING_RATE**cut for cut in range(1, MAX_RUNGS)) if halving else 0
-        rungs = [
-            Rung(HALVING_RATE ** float(cut - cuts), math.ceil(count / HALVING_RATE**cut)) for cut in range(cuts + 1)
-        ]
+    halving = study.search.halving and not linear
+    screens = halving and study.search.design == "screening" and count >= FEWEST_SCREENED
+    order = list(range(len(inner)))
+    if screens:
+        if outer is not None and study.folds.inner == "shared" and not study.folds.split:
+            order = shared_fold_order(outer, len(folds.outer_folds))
+        sizes = [len(split.held_out[name]) for split, name in map(inner.__getitem__, order)]
+        rungs = screened(count, study.methods[method], sizes)
+    else:
+        rungs = (in_thirds if halving else in_full)(count, len(inner)) if inner else []
     averaged = study.folds.refit == "auto" and not linear and len(inner) >= FEWEST_AVERAGED
     if outer is None:  # the study's estimate is of the kind of model that it tested
         averaged = averaged and plan_search(study, folds, method, study.label_fractions[-1], 0).averaged
-    return SearchPlan(
-        method, fraction, folds.repeat, outer, shared, adaptive, rungs, inner, refit, study.equal_steps, averaged
-    )
+    where = method, fraction, folds.repeat, outer
+    return SearchPlan(*where, shared, adaptive, rungs, inner, refit, study.equal_steps, averaged, order, screens)
 
 
 def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
@@ -115,31 +139,29 @@ def plan_searches(study: Study, fold_plans: list[FoldPlan]) -> list[SearchPlan]:
     ]
 
 
-@dataclass
-class Candidate:
-    number: int
-    source: str
-    settings: SettingValues
-    scores: dict[float, float] = field(default_factory=dict)  # by budget; NaN where a fit diverged
-
-
 class Search:
     """`steps` yields batches of fits, and goes on once all of a batch are in `records`."""
 
     def __init__(self, plan: SearchPlan, maker: FitMaker, records: Mapping[str, Record]) -> None:
         self.plan, self._maker, self._records = plan, maker, records
-        self.candidates: list[Candidate] = []
-        self.asked: list[tuple[Candidate, float]] = []  # with the budget, as soon as its inner fits are asked for
+        self._contest = plan.contest(maker.study, self._score)
+        self.candidates = self._contest.candidates
+        self.asked: list[Ask] = []  # as soon as its fit is asked for
         self.winner: Candidate | None = None
         self.refit: Fit | None = None
         self.diverged = False  # it ended without a model
-        self.best_score: float | None = None  # at the largest budget scored so far
+
+    @property
+    def best_score(self) -> float | None:
+        return self._contest.best_score
 
     def steps(self) -> Steps:
         plan = self.plan
         if plan.rungs:
-            yield from self._first_rung()
-            yield from self._halve()
+            for asks in self._contest.rounds():
+                self.asked += asks
+                yield [self.inner_fit(ask) for ask in asks]
+            self.winner = self._contest.winner
             if self.winner is None:
                 self.diverged = True
                 return
@@ -160,72 +182,28 @@ class Search:
             for fit, (split, name) in zip(fits, self.plan.inner, strict=True)
         ]
 
-    def _first_rung(self) -> Steps:
-        plan = self.plan
-        generation = self._enter(plan.shared, "shared")
-        yield from self._score(generation, plan.rungs[0].budget)
-        if not plan.adaptive:
-            return
-        study = self._maker.study
-        proposer = Proposer(study.methods[plan.method].ranges, seed_from(study.seed, plan.repeat, plan.outer))
-        proposer.take(plan.shared)
-        for asked in range(0, plan.adaptive, GENERATION_SIZE):
-            proposer.tell([candidate.scores[plan.rungs[0].budget] for candidate in generation])
-            generation = self._enter(proposer.ask(min(GENERATION_SIZE, plan.adaptive - asked)), "tpe")
-            yield from self._score(generation, plan.rungs[0].budget)
-
-    def _halve(self) -> Steps:
-        for rung in self.plan.rungs[1:]:
-            # Where all that were promoted diverge, the next best get their turn.
-            while standing := self._standing():
-                yield from self._score(standing[: rung.candidates], rung.budget)
-                if any(not math.isnan(one.scores[rung.budget]) for one in standing[: rung.candidates]):
-                    break
-        self.winner = next(iter(self._standing()), None)
-
-    def _standing(self) -> list[Candidate]:
-        """Distinct candidates that never diverged: the farthest promoted first, then by score, then by number."""
-        settings = [candidate.settings for candidate in self.candidates]
-        sound = [
-            one
-            for one in self.candidates
-            if not any(map(math.isnan, one.scores.values())) and settings.index(one.settings) == one.number
-        ]
-        return sorted(sound, key=lambda one: max(one.scores.items()), reverse=True)
-
-    def _enter(self, proposed: list[SettingValues], source: str) -> list[Candidate]:
-        entered = [Candidate(number, source, one) for number, one in enumerate(proposed, len(self.candidates))]
-        self.candidates += entered
-        return entered
-
-    def _score(self, candidates: list[Candidate], budget: float) -> Steps:
-        self.asked += [(candidate, budget) for candidate in candidates]
-        yield [fit for candidate in candidates for fit in self.inner_fits(candidate, budget)]
-        maker = self._maker
-        for candidate in candidates:
-            scores = [
-                score(maker.study.search.metric, maker.labels[rows], probabilities, maker.positive)
-                for _, rows, probabilities in self.inner_predictions(candidate, budget)
-            ]
-            candidate.scores[budget] = float(np.mean(scores)) if scores else math.nan
-        scored = [one.scores[budget] for one in self.candidates if not math.isnan(one.scores.get(budget, math.nan))]
-        self.best_score = max(scored, default=self.best_score)
-
     def inner_fits(self, candidate: Candidate, budget: float = 1.0) -> list[Fit]:
-        plan = self.plan
+        return [self.inner_fit(Ask(candidate, budget, place)) for place in range(len(self.plan.inner))]
+
+    def inner_fit(self, ask: Ask) -> Fit:
+        plan, (candidate, budget, place) = self.plan, ask
         # A refitted final model's full-budget inner fits are outer refits, and are found again as such.
         keep = plan.outer is None and budget == 1 and not plan.averaged
         tested = budget == 1 and (plan.averaged or not (keep or self._maker.study.folds.refit))
-        return [
-            self._maker.fit(
-                plan.method,
-                candidate.settings,
-                budget,
-                plan.fraction,
-                split,
-                keep=keep,
-                trained_again=tested,
-                watched=plan.outer is not None,  # a final model's inner folds are the study's test folds
-            )
-            for split, _ in plan.inner
-        ]
+        return self._maker.fit(
+            plan.method,
+            candidate.settings,
+            budget,
+            plan.fraction,
+            plan.inner[place][0],
+            keep=keep,
+            trained_again=tested,
+            watched=plan.outer is not None,  # a final model's inner folds are the study's test folds
+        )
+
+    def _score(self, ask: Ask) -> float:
+        maker, fit, (split, name) = self._maker, self.inner_fit(ask), self.plan.inner[ask.fold]
+        if (record := self._records[fit.key]).diverged:
+            return math.nan
+        labels, probabilities = maker.labels[split.held_out[name]], fit.group(record.probabilities, name)
+        return float(score(maker.study.search.metric, labels, probabilities, maker.positive))

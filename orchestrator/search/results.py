@@ -76,8 +76,8 @@ def _candidates(schedule: Schedule) -> Iterator[Row]:
     for name, search in _searches(schedule):
         for one in search.candidates:
             for budget, score in one.scores.items():
-                chosen = one is search.winner and budget == 1
-                yield *name, one.number, one.source, budget, score, chosen, json.dumps(one.settings)
+                chosen, folds = one is search.winner and budget == 1, len(one.by_fold[budget])
+                yield *name, one.number, one.source, budget, score, chosen, json.dumps(one.settings), folds
 
 
 def _outer_fits(schedule: Schedule) -> Iterator[Row]:

@@ -79,14 +79,14 @@ class Board:
         method = self._folder / f"{list(study.methods).index(plan.method) + 1}-{_safe(plan.method)}"
         share = f"{plan.fraction * 100:g}% of labels, " if len(study.label_fractions) > 1 else ""
         asked, self._followed[search] = search.asked[self._followed[search] :], len(search.asked)
-        for candidate, budget in asked:
-            run, runs = method / _run_name(candidate.settings, budget), self._runs[plan.method]
+        for ask in asked:
+            run, runs = method / _run_name(ask.candidate.settings, ask.budget), self._runs[plan.method]
             if run not in runs and len(runs) >= MOST_RUNS:
                 continue
-            for fit, (_, inner) in zip(search.inner_fits(candidate, budget), plan.inner, strict=True):
-                if fit.request.watched:
-                    runs.add(run)
-                    yield _Line(run, f"{share}outer {plan.outer}, inner {inner.rpartition('/')[2]}", fit, inner)
+            fit, (_, inner) = search.inner_fit(ask), plan.inner[ask.fold]
+            if fit.request.watched:
+                runs.add(run)
+                yield _Line(run, f"{share}outer {plan.outer}, inner {inner.rpartition('/')[2]}", fit, inner)
 
     def _trace_so_far(self, fit: Fit) -> Trace | None:
         content = self._store.load(fit.key)

@@ -10,7 +10,7 @@ def run_from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "data": {"stretch": True, "intensity": "minmax" if kind == "volume" else "full_range"} | study["data"],
         "folds": {"refit": True} | study.get("folds", {}),
         "methods": {name: _method_from_format_1(method) for name, method in study["methods"].items()},
-        "search": {"validate_fixed": False} | study.get("search", {}),
+        "search": {"validate_fixed": False, "design": "thirds"} | study.get("search", {}),
     }
     preprocessing = {"kind": kind, "size": state["size"], "regions": study["data"].get("regions") or None}
     return {"preprocessing": preprocessing} | state | {"study": {"equal_steps": False} | study}

@@ -21,15 +21,15 @@ COLUMNS: dict[TableName, list[str]] = {
     "folds": [*CASE, "outer", "min_fraction", "part", "repeat", "unit", "fold"],
     "predictions": [*SEARCH, *CASE, PROBABILITIES],
     "inner_predictions": [*SEARCH, *CASE, PROBABILITIES, "inner"],
-    "search": [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings"],
+    "search": [*SEARCH, "candidate", "source", "budget", "score", "chosen", "settings", "inner_folds"],
     "outer_fits": [*SEARCH, "settings", "status", "key", "models"],
     "fits": [*SEARCH[:3], "held_out", "budget", "settings", "seconds", "status", "finished", "role", "key"],
     "ensembles": [*SEARCH, "member", "weight", "term"],
     "curves": [*SEARCH, "stage", "epoch", "loss"],
     "inner_curves": [*SEARCH, "inner", "epoch", "loss", "held_out_loss", "score"],
 }
-# Written only with several repeats, only with a single split, only with own folds, and (two) only since format 2.
-OPTIONAL = ("repeat", "part", "fold", "unit", "models")
+# Written only with several repeats, only with a single split, only with own folds, and (three) only since format 2.
+OPTIONAL = ("repeat", "part", "fold", "unit", "models", "inner_folds")
 IDS = (*CASE, "unit", "fold")
 TEXT = ("method", "member", *IDS, "part", "inner", "held_out", "source", "settings", "status", "role", "key", "stage")
 EXACT = ("fraction", "min_fraction")  # compared with the study's own numbers, so parsed to the last bit

@@ -72,6 +72,7 @@ class SearchSettings(Section):
     candidates: int = Field(16, ge=1, le=10_000)
     metric: Literal["auroc", "auprc", "accuracy", "balanced_accuracy", "f1_weighted", "f1_macro"] = "auroc"
     halving: bool = True
+    design: Literal["screening", "thirds"] = "screening"  # thirds: successive halving on every fold, as in format 1
     validate_fixed: bool = True  # inner fits for a method with no range, which its threshold and calibration need
 
 

@@ -50,7 +50,7 @@ def test_a_test_folds_labels_decide_nothing_about_its_predictions(calm, copy):
     assert after[own][SCORES].equals(before[own][SCORES])
     assert (after["p_ill"] != before["p_ill"])[~own].all(), "the other folds train on these labels"
     searched = table(run, "search").query("outer == '0'")
-    assert set(searched["source"]) == {"shared", "tpe"}
+    assert searched["budget"].nunique() > 1
     assert searched.values.tolist() == table(calm, "search").query("outer == '0'").values.tolist()
 
 

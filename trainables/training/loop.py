@@ -81,7 +81,9 @@ class StageRun:
             self.features = frozen_features(self._frozen_encoder, self._data, self._request)
         seeds.seed_globals(*self._place, epoch, index, "network")
         loss = self._loss(positions, seeds.generator(*self._place, epoch, index))
-        self.optimiser.minimise(loss, self.stage.lr * rate_factor(self.stage.schedule, self.step, self.steps))
+        # A shortened fit stops part-way through the full schedule, so that a longer one can go on from it.
+        share = rate_factor(self.stage.schedule, self.step, self.stage.epochs * self.steps_per_epoch)
+        self.optimiser.minimise(loss, self.stage.lr * share)
         self.losses[self.step] = loss.detach()
         self.step += 1
         # The only wait for the device, once an epoch.

@@ -89,8 +89,7 @@ class SnapshotKeeper:
 
     def _longer_fit_continues(self, index: int) -> bool:
         *earlier, stage = self._stages[: index + 1]
-        unscheduled = isinstance(stage, Stage) and stage.schedule == "constant"
-        return unscheduled and self._is_shortened(stage) and not any(map(self._is_shortened, earlier))
+        return self._is_shortened(stage) and not any(map(self._is_shortened, earlier))
 
     def _is_shortened(self, stage: Stage | LinearProbe) -> bool:
         return isinstance(stage, Stage) and budgeted_epochs(stage, self._request.budget) < stage.epochs
@@ -99,9 +98,9 @@ class SnapshotKeeper:
         *earlier, stage = self._stages[: index + 1]
         assert isinstance(stage, Stage)
         deciding = {name: value for name, value in self._settings.items() if name not in stage.independent_of}
-        # A schedule makes every step depend on the stage's length.
-        fixed = earlier if stage.schedule == "constant" else [*earlier, stage]
-        lengths = [budgeted_epochs(s, self._request.budget) for s in fixed if isinstance(s, Stage)]
+        lengths = [budgeted_epochs(s, self._request.budget) for s in earlier if isinstance(s, Stage)]
+        if stage.schedule != "constant":  # every step then depends on the stage's full length
+            lengths.append(stage.epochs)
         watched = self._request.watched if index + 1 == len(self._stages) else ""
         return self._hashed(member, index, stage.name, deciding, lengths, watched)
 

@@ -34,7 +34,8 @@ def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFra
         return [values.index(each[name]) if kind == "choice" else each[name] for each in rows["settings"]]
 
     caption = (
-        "Every outer fold's candidates, with their inner scores. Settings vary together, so a trend is only a hint. "
+        "Every outer fold's candidates, with their inner scores. Settings vary together, and those that lost may "
+        "have been scored on fewer folds, so a trend is only a hint. "
         f"Where the chosen values lie at an edge, a wider range may do better.{at_fraction(results)}"
     )
     chosen = candidates[candidates["chosen"]]
@@ -42,10 +43,10 @@ def _search(gallery: Gallery, results: Results, arm: Arm, candidates: pd.DataFra
         f"{arm_name(results, 'search', arm)}-{slug(name)}", Section.TRAINING, arm.method, caption
     ) as axes:
         entries: list[tuple[Artist, str]] = []
-        for budget, rows in candidates.groupby("budget"):
-            grey = str(0.85 - 0.6 * budget**0.5)
-            dots = axes.plot(positions(rows), rows["score"], ".", color=grey, markersize=4 + 3 * budget)[0]
-            entries.append((dots, f"{budget:.0%} of the epochs" if (candidates["budget"] < 1).any() else "tried"))
+        for full, rows in candidates.groupby(candidates["budget"] == 1):
+            grey, size, label = ("0.25", 7, "trained in full") if full else ("0.6", 5, "stopped early")
+            dots = axes.plot(positions(rows), rows["score"], ".", color=grey, markersize=size)[0]
+            entries.append((dots, label if (candidates["budget"] < 1).any() else "tried"))
         edges = np.array([at_edge(each[name], searched) for each in chosen["settings"]], bool)
         for style, (rows, label) in enumerate([(chosen[~edges], "chosen"), (chosen[edges], "chosen, at an edge")]):
             if len(rows):

@@ -141,6 +141,14 @@ def _start(method: Method) -> str:
     return f"from pretrained weights{source}" if pretrained else "from random weights"
 
 
+_SHORTENED = {
+    "thirds": "Successive halving trained all candidates briefly, and only the best for longer.",
+    "screening": "Candidates were first screened after a short training, on part or all of the validation data. "
+    "The best, and the best of those that learn more slowly, were then compared after full training. Scores "
+    "were pooled over similar settings by a Gaussian process.",
+}
+
+
 def selection_text(run: SavedRun) -> str:
     folds, search, methods = run.study.folds, run.study.search, run.study.fitted_methods
     searched = [name for name, method in methods.items() if method.ranges]
@@ -160,8 +168,10 @@ def selection_text(run: SavedRun) -> str:
         f"For {who}, candidate settings (up to {most or search.candidates:,}) were drawn from the ranges in "
         f"square brackets and ranked, separately for each test fold, by {metric_name(search.metric)} on {inner}."
     )
-    if (tried["budget"] < 1).any():
-        text += " Successive halving trained all candidates briefly, and only the best for longer."
+    if (shortened := tried["method"][tried["budget"] < 1].unique()).size:
+        if len(shortened) < len(searched):
+            text += f" For {listed([f'“{name}”' for name in shortened])}, not all were trained in full."
+        text += f" {_SHORTENED[search.design]}"
     text += "" if len(searched) == len(methods) else " The other methods' settings were fixed beforehand."
     return f"{text} {_tested_models(run, 'The chosen settings were refitted')}{combined}"
 

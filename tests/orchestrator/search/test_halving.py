@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.search.results import result_tables
 from orchestrator.storage.records import FitStore
-from tests.orchestrator.plans import played_result, schedule_of
+from tests.orchestrator.plans import played_result, samples_of, schedule_of
 
 
 def play(folder, order=0, diverges=lambda request: False, **sections):
@@ -34,34 +34,30 @@ def test_shared_folds_halve_the_inner_fits(tmp_path):
 
 
 @pytest.mark.slow
-def test_halving_promotes_the_best_third_and_no_finishing_order_matters(tmp_path):
-    schedule, played = play(tmp_path / "in order")
+def test_outer_folds_share_their_screening_and_no_finishing_order_matters(tmp_path):
+    samples = samples_of(200)
+    schedule, played = play(tmp_path / "in order", samples=samples)
     assert len({fit.key for fit in played}) == len(played)
+    assert Counter(fit.request.settings["lr"] for fit in played).most_common()[-1][1] == 3, "for five outer folds"
     tables = result_tables(schedule, ["a", "b"])
     for _, rows in tables["search"].groupby("outer"):
-        first, second, last = (rung for _, rung in rows.groupby("budget"))
-        assert [(rung["budget"].iloc[0], len(rung)) for rung in (first, second, last)] == [
-            (1 / 9, 16),
-            (1 / 3, 6),
-            (1, 2),
-        ]
-        assert Counter(first["source"]) == {"shared": 12, "tpe": 4}
-        assert first.set_index("candidate")["score"][second["candidate"]].min() == first["score"].nlargest(6).min()
-        assert rows[rows["chosen"]]["score"].tolist() == [last["score"].max()]
+        assert (rows["budget"] < 1).sum() == 16 and 2 <= (rows["budget"] == 1).sum() <= 3
+        assert rows[rows["chosen"]]["inner_folds"].tolist() == [4] and rows[~rows["chosen"]]["inner_folds"].max() <= 2
     assert all(3e-4 < search.winner.settings["lr"] < 3e-3 for search in schedule.searches)
 
-    for again in (play(tmp_path / "shuffled", order=7)[0], schedule_of(tmp_path / "in order")):
+    for again in (play(tmp_path / "shuffled", 7, samples=samples)[0], schedule_of(tmp_path / "in order", samples)):
         assert again.complete
         for name in ("predictions", "inner_predictions", "search"):
             assert result_tables(again, ["a", "b"])[name].equals(tables[name])
 
 
-def test_a_candidate_that_diverges_in_one_fold_or_late_loses(tmp_path):
+@pytest.mark.parametrize("design", ["screening", "thirds"])
+def test_a_candidate_that_diverges_in_one_fold_or_late_loses(tmp_path, design):
     def diverges(request):
         return 2e-4 < request.settings["lr"] < 5e-3 and request.budget == 1 and request.held_out[-1][0] == last_fold
 
     last_fold = schedule_of(tmp_path).searches[4].plan.refit.held_out["4"][0]
-    schedule, _ = play(tmp_path, diverges=diverges, search={"candidates": 9})
+    schedule, _ = play(tmp_path, diverges=diverges, search={"candidates": 9, "design": design})
     assert schedule.complete
     for search in schedule.searches:
         assert any(math.isnan(one.scores.get(1.0, 0)) for one in search.candidates)

@@ -59,6 +59,13 @@ def test_a_promoted_fit_continues(steps_with, chosen, precision):
     assert (store.saves, len(store)) == (2, 1)
 
 
+@pytest.mark.parametrize("schedule", ["cosine", "one-cycle"])
+def test_a_scheduled_fit_goes_on_from_a_shorter_one(steps_with, schedule):
+    store, chosen = Store(), {"epochs": 4, "schedule": schedule}
+    run_fit(*volume_fit(chosen, budget=0.25), store)
+    assert steps_with(store, *volume_fit(chosen)) == (6, 8)
+
+
 def test_a_shorter_fit_ignores_a_later_state(steps_with):
     store = Store()
     run_fit(*volume_fit({"epochs": 4}, budget=0.5), store)
@@ -67,8 +74,8 @@ def test_a_shorter_fit_ignores_a_later_state(steps_with):
 
 @pytest.mark.parametrize(
     "fit",
-    [volume_fit(), volume_fit({"schedule": "cosine"}, budget=0.5), volume_fit(budget=0.5, lineage="")],
-    ids=["full budget", "scheduled", "no lineage"],
+    [volume_fit(), volume_fit(budget=0.5, lineage="")],
+    ids=["full budget", "no lineage"],
 )
 def test_nothing_is_saved_that_nothing_can_reuse(fit):
     store = Store()

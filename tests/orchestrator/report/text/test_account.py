@@ -17,12 +17,12 @@ def methods_text(run):
 
 
 def test_the_methods_paragraph_follows_the_study(run):
-    assert re.search("pretrained weights in a local file.*other outer folds.*halving", methods_text(run))
+    assert re.search("pretrained weights in a local file.*other outer folds.*screened", methods_text(run))
     edit_state(run, lambda state: state["study"]["folds"].update(inner=4))
     edit_state(run, lambda state: state["study"]["methods"]["plain"].update(pretrained=False, weights=None, lr=0.1))
     edit_table(run, "search", lambda rows: rows.assign(budget=1.0))
     assert re.search("For “plain”, [^“]*from random.*For “better”, candidate.* 4 inner folds", methods_text(run))
-    assert "halving" not in methods_text(run)
+    assert "screened" not in methods_text(run)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,128 @@
+"""The choice of a winner, against learning curves that are given by a formula."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+from orchestrator.search import pooling
+from orchestrator.search.candidates import FEWEST_FOR_OPTUNA
+from orchestrator.search.folds import FoldPlan
+from orchestrator.search.halving import plan_search
+from orchestrator.search.rungs import shared_fold_order
+from orchestrator.study.ranges import Range
+from tests.orchestrator.plans import samples_of, study_of
+
+FOLDS = FoldPlan(samples_of(200), study_of(), 0)
+RATES = {"lr": {"log": [1e-4, 1e-1]}}
+
+
+def contest_of(curve, method, outer=0, **search):
+    """`curve` gives a score from a candidate's settings, the epochs that it trained and the fold."""
+    study = study_of(methods={"m": {"recipe": "contrastive", "epochs": 90, "batch_size": 32, **method}}, search=search)
+
+    def judge(ask):
+        values = {**study.methods["m"].settings, **ask.candidate.settings}
+        return curve(values, max(1, round(ask.budget * values["epochs"])), ask.fold)
+
+    plan = plan_search(study, FOLDS, "m", 1.0, outer)
+    contest = plan.contest(study, judge)
+    asks = [ask for asks in contest.rounds() for ask in asks]
+    return contest, asks, plan
+
+
+def pick(curve, method, **search):
+    return contest_of(curve, method, **search)[0].winner.settings
+
+
+@pytest.mark.parametrize("best", [8, 25, 70, 200])
+def test_a_search_of_the_epochs_finds_the_best_length(best):
+    def curve(values, epochs, fold):
+        return 0.9 - 0.03 * math.log(epochs / best) ** 2
+
+    method = {"epochs": {"log": [5, 200]}}
+    assert best / 1.5 < pick(curve, method)["epochs"] < best * 1.5
+    if best == 25:
+        assert pick(curve, method, design="thirds")["epochs"] > 60, "or this test shows nothing"
+
+
+@pytest.mark.parametrize("late", [{"symmetries": {"choice": ["none", "all"]}}, {"augment": {"choice": [False, True]}}])
+@pytest.mark.parametrize("gain", [0.06, -0.06])
+def test_a_setting_that_is_far_behind_early_is_judged_by_its_end(late, gain):
+    def curve(values, epochs, fold):
+        varied = values["augment"] or values["symmetries"] != "none"
+        return 0.85 - 0.01 * math.log10(values["lr"] / 3e-3) ** 2 + varied * (gain - 0.25 * (1 - epochs / 90))
+
+    [(name, searched)] = late.items()
+    assert pick(curve, RATES | late)[name] == searched["choice"][gain > 0]
+    assert pick(curve, RATES | late, design="thirds")[name] == searched["choice"][0]
+
+
+def test_a_high_rate_that_starts_fast_and_ends_lower_loses():
+    def curve(values, epochs, fold):
+        ceiling = 0.4 - 0.08 * max(0, math.log10(values["lr"] / 1e-3))
+        return 0.5 + ceiling * (1 - math.exp(-values["lr"] * epochs * 30))
+
+    def final(design):
+        return curve(pick(curve, RATES, design=design), 90, 0)
+
+    best = max(curve({"lr": lr}, 90, 0) for lr in np.geomspace(1e-4, 1e-1, 100))
+    assert final("screening") > best - 0.005 > final("thirds")
+
+
+def test_no_candidate_is_dropped_before_sixteen_steps_or_half_of_its_training():
+    method = {**RATES, "epochs": 12, "batch_size": {"choice": [16, 64, 128]}}
+    _, asks, plan = contest_of(lambda *_: 0.7, method)
+    assert 192 < len(plan.inner[0][0].train) <= 256
+    stops = {ask.candidate.settings["batch_size"]: round(ask.budget * 12) for ask in asks if ask.budget < 1}
+    assert stops == {16: 4, 64: 4, 128: 6}
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(seed=st.integers(0, 999), count=st.integers(1, 20), outer=st.sampled_from([0, 1, 4, None]), lost=st.booleans())
+def test_a_winner_has_trained_in_full_on_every_fold_and_no_fit_is_asked_twice(seed, count, outer, lost):
+    generator = np.random.default_rng(seed)
+
+    def curve(values, epochs, fold):
+        return math.nan if lost and generator.random() < 0.2 else generator.random()
+
+    method = RATES | {"epochs": {"int": [1, 30]}, "augment": {"choice": [False, True]}}
+    contest, asks, plan = contest_of(curve, method, outer, candidates=count)
+    assert len(set(asks)) == len(asks) and len(contest.candidates) == count
+    if contest.winner is None:
+        assert all(one.diverged for one in contest.candidates)
+    else:
+        assert not contest.winner.diverged and set(contest.winner.by_fold[1]) == set(range(len(plan.inner)))
+    assert lost or len(asks) < plan.fits
+
+
+def test_optuna_proposes_only_among_many_candidates():
+    def sources(count):
+        contest, *_ = contest_of(lambda values, *_: 0.9 - abs(values["lr"] - 0.01), RATES, candidates=count)
+        return {one.source for one in contest.candidates}
+
+    assert (sources(FEWEST_FOR_OPTUNA - 1), sources(FEWEST_FOR_OPTUNA)) == ({"shared"}, {"shared", "tpe"})
+
+
+@pytest.mark.parametrize("folds", range(3, 12))
+def test_outer_folds_pair_up_for_their_first_fit(folds):
+    orders = [shared_fold_order(outer, folds) for outer in range(folds)]
+    assert all(sorted(order) == list(range(folds - 1)) for order in orders)
+    first = {frozenset([outer, order[0] + (order[0] >= outer)]) for outer, order in enumerate(orders)}
+    assert len(first) == math.ceil(folds / 2)
+
+
+def test_pooled_scores_are_those_of_scikit_learns_gaussian_process():
+    places, samples = np.linspace(0, 1, 9), 70
+    scores = 0.8 - 0.3 * (places - 0.6) ** 2 + np.random.default_rng(0).normal(0, 0.04, 9)
+    seen = [pooling.Seen(number, 0, False, samples, score) for number, score in enumerate(scores)]
+    ours = pooling.estimate({"x": Range("uniform", (0.0, 1.0))}, [{"x": x} for x in places], seen)
+
+    noise, smooth = pooling.NOISE / samples, pooling.SMOOTH_SHARE
+    worth = (scores.var() - noise) * (smooth * kernels.RBF(pooling.REACH) + (1 - smooth) * kernels.RBF(1e-6))
+    process = GaussianProcessRegressor(worth + kernels.ConstantKernel(1.0), alpha=noise, optimizer=None)
+    theirs = process.fit(places[:, None], scores - scores.mean()).predict(places[:, None])
+    assert np.diff(ours.means) == pytest.approx(np.diff(theirs), abs=1e-6)
