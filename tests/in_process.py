@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from nestfold.cli import app
 from orchestrator.execution.runner import SearchRunner
+from orchestrator.execution.session import Session
 from orchestrator.report import compose
 from orchestrator.search.gathering import Chunk
 from orchestrator.study.reading import write_study
@@ -32,7 +33,7 @@ def work_through(schedule, store):
     return chunks
 
 
-def train_here(runner, replayed, workers, address, save):
+def train_here(runner, replayed, session, save):
     schedule = replayed or runner._schedule("float32")
     try:
         work_through(schedule, runner.store)
@@ -45,6 +46,7 @@ def train_here(runner, replayed, workers, address, save):
 def without_ray_or_figures():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SearchRunner, "_run", train_here)
+        patch.setattr(Session, "start_early", lambda *_: None)
         patch.setattr(compose, "all_figures", lambda *_: [])
         yield patch
 

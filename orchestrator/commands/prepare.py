@@ -11,6 +11,7 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
 from data_prep.owned_folder import WORKING_FOLDER
 from orchestrator.execution.runner import SearchRunner
+from orchestrator.execution.session import Session
 from orchestrator.observer import Observer
 from orchestrator.report.output import Output
 from orchestrator.report.review import write_audit
@@ -45,9 +46,17 @@ def prepare_run(
 
 @contextmanager
 def prepared_run(
-    study: Study, out: Path, observer: Observer, workers: int | None, export: Path | None = None
+    study: Study,
+    out: Path,
+    observer: Observer,
+    workers: int | None,
+    export: Path | None = None,
+    session: Session | None = None,
 ) -> Iterator[PreparedRun]:
-    """The folder is locked until the block ends. A study that is refused leaves the results that are there alone."""
+    """The folder is locked until the block ends. A study that is refused leaves the results that are there alone.
+
+    The `session` is started while the scans are prepared, unless the folder's study is complete and may need none.
+    """
     plan, named = StudyPlan.of(study), named_files(study)
     study = plan.study
     inputs = [*input_files(plan.manifest, study.data), *named.values()]
@@ -56,6 +65,9 @@ def prepared_run(
     exports = export and claim_export_folder(export, plan.manifest, inputs, folder.path / WORKING_FOLDER / "exports")
     with folder.locked():
         earlier = _Earlier(folder, observer)
+        if session and not (earlier.state and earlier.state.complete):
+            done = earlier.state.fits_done if earlier.state else 0
+            session.start_early(max(sum(search.fits for search in plan.searches) - done, 1))
         apart = has_predictions(folder.path)
         cohort = prepare(
             plan.manifest, study.data, folder.prepared, workers=workers, progress=observer.preparing, apart=apart

@@ -11,6 +11,7 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.decision import fit_decision
 from orchestrator.execution.runner import SearchRunner
+from orchestrator.execution.session import Session
 from orchestrator.observer import Observer
 from orchestrator.search.earlier_candidates import with_earlier_candidates
 from orchestrator.search.ensembles import fit_ensemble
@@ -81,7 +82,7 @@ def final_fits(
     plans = [plan_search(study, folds, name, 1.0, outer=None) for name in names]
     plans = with_earlier_candidates(plans, study, folder.path, state)
     runner = SearchRunner(study, folder, cohort, plans, observer, Provenance.of(state))
-    schedule = runner.fit(runner.replay(), workers, address)
+    schedule = runner.fit(runner.replay(), Session(address, workers, study.resources))
     runner.require_complete(schedule)
     searches, maker = {search.plan.method: search for search in schedule.searches}, schedule.maker
     fits, terms = [], []

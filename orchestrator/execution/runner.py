@@ -1,6 +1,5 @@
 """Completes searches in a locked run folder: learn the hardware, make the schedule, hand it to an executor."""
 
-import gc
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from data_prep.cohort.prepared import Cohort
 from data_prep.owned_folder import WORKING_FOLDER
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
-from orchestrator.execution.start import ray_session
+from orchestrator.execution.session import Session
 from orchestrator.execution.versions import deciding_code, versions
 from orchestrator.execution.worker_monitor import WorkerMonitor
 from orchestrator.observer import Observer
@@ -66,12 +65,12 @@ class SearchRunner:
     def fit(
         self,
         replayed: Schedule | None,
-        workers: int | None,
-        address: str | None,
+        session: Session,
         save: Callable[[Schedule, float | None], None] = lambda schedule, seconds_left: None,
     ) -> Schedule:
-        """Run what is missing, and `save` now and then. Ray is started only if something is missing."""
-        schedule = replayed if replayed and replayed.over else self._run(replayed, workers, address, save)
+        """Run what is missing, and `save` now and then. The session is started only if need be, and is then ended."""
+        with session:
+            schedule = replayed if replayed and replayed.over else self._run(replayed, session, save)
         self._observer.fitted(len(schedule.records))
         if schedule.complete:
             self.store.drop_snapshots()
@@ -92,8 +91,7 @@ class SearchRunner:
     def _run(
         self,
         replayed: Schedule | None,
-        workers: int | None,
-        address: str | None,
+        session: Session,
         save: Callable[[Schedule, float | None], None],
     ) -> Schedule:
         study, provenance = self.study, self.provenance
@@ -101,40 +99,39 @@ class SearchRunner:
         provenance.versions = {
             name: _merged(provenance.versions.get(name, ""), now) for name, now in versions().items()
         }
-        with ray_session(address, workers, study.resources) as scratch:
-            from orchestrator.execution.data_access import DataSender
-            from orchestrator.execution.tune_executor import TuneExecutor
+        scratch = session.start()
+        from orchestrator.execution.data_access import DataSender
+        from orchestrator.execution.tune_executor import TuneExecutor
 
-            joined = address is not None
-            sender = DataSender(self._folder.path, self._cohort.pixels_file, self._copies, cluster=joined)
-            executor = TuneExecutor(sender, study.resources.cpus_per_fit, scratch, joined=joined)
-            monitor = WorkerMonitor(study.resources, workers, self._observer.tell)
-            fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
-            hardware = monitor.learn_hardware(executor, fits, self._show)
-            provenance.found_precision = provenance.found_precision or hardware.precision
-            schedule = replayed or self._schedule(hardware.precision)
-            next_save, board = 0.0, Board(self._folder.path, schedule)
+        joined = session.address is not None
+        sender = DataSender(self._folder.path, self._cohort.pixels_file, self._copies, cluster=joined)
+        executor = TuneExecutor(sender, study.resources.cpus_per_fit, scratch, joined=joined)
+        monitor = WorkerMonitor(study.resources, session.workers, self._observer.tell)
+        fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
+        hardware = monitor.learn_hardware(executor, fits, self._show)
+        provenance.found_precision = provenance.found_precision or hardware.precision
+        schedule = replayed or self._schedule(hardware.precision)
+        next_save, board = 0.0, Board(self._folder.path, schedule)
 
-            def checkpoint(seconds_left: float | None) -> None:
-                provenance.device = _merged(provenance.device, *monitor.devices)
-                self.store.trim_snapshots()
-                save(schedule, seconds_left)
+        def checkpoint(seconds_left: float | None) -> None:
+            provenance.device = _merged(provenance.device, *monitor.devices)
+            self.store.trim_snapshots()
+            save(schedule, seconds_left)
 
-            def report(progress: Progress) -> None:
-                nonlocal next_save
-                self._show(progress)
-                board.update()
-                if (started := time.monotonic()) >= next_save:
-                    checkpoint(progress.seconds_left)
-                    next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
+        def report(progress: Progress) -> None:
+            nonlocal next_save
+            self._show(progress)
+            board.update()
+            if (started := time.monotonic()) >= next_save:
+                checkpoint(progress.seconds_left)
+                next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
 
-            try:
-                executor.run(Dispatcher(schedule, monitor, report))
-            finally:
-                schedule.features.abandon()
-                checkpoint(None)
-                board.update(now=True)
-        gc.collect()  # Tune's trials, so that the report can have their memory
+        try:
+            executor.run(Dispatcher(schedule, monitor, report))
+        finally:
+            schedule.features.abandon()
+            checkpoint(None)
+            board.update(now=True)
         return schedule
 
     def _keep_weights(self) -> None:

@@ -17,6 +17,7 @@ import psutil
 
 from data_prep.allocation import usable_cores, usable_memory
 from data_prep.errors import InputError
+from orchestrator.execution.lean_ray import make_lean
 
 if TYPE_CHECKING:
     from orchestrator.study.schema import Resources
@@ -81,7 +82,9 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def ray_session(address: str | None, workers: int | None, resources: "Resources") -> Iterator[Path]:
+def ray_session(
+    address: str | None, workers: int | None, resources: "Resources", *, lean: bool = False
+) -> Iterator[Path]:
     """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only."""
     refuse_windows()
     if address not in (None, "auto"):
@@ -93,6 +96,8 @@ def ray_session(address: str | None, workers: int | None, resources: "Resources"
             os.environ.update(PRIVATE | few_threads(cpus_per_fit) | hidden_gpus())
         import ray
 
+        if lean and address is None:
+            make_lean()
         try:
             # Ray puts the current folder on the workers' path, where a user's data_prep.py would shadow ours.
             with contextlib.chdir(scratch):

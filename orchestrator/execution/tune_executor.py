@@ -17,6 +17,7 @@ from orchestrator.errors import StudyFailed
 from orchestrator.execution.cluster import Cluster
 from orchestrator.execution.data_access import DataSender
 from orchestrator.execution.executor import Assignment, Reply, Work
+from orchestrator.execution.lean_ray import give_trials_no_environment
 from orchestrator.execution.slots import Capacity, Claim
 from orchestrator.execution.worker import FitTrial, TrialInput, WrongVersions, probe_worker
 from orchestrator.search.fits import Fit
@@ -38,6 +39,8 @@ class TuneExecutor:
         self._threads, self._scratch = threads, scratch
         self._cluster = Cluster(joined=joined)
         self._sender = sender
+        if not joined:
+            give_trials_no_environment()
         self._probes: dict[Claim, list[Any]] = {}
 
     def capacity(self) -> Capacity:

@@ -1,5 +1,6 @@
 """What runs on a worker: the probe of its hardware, and the Tune trial that fits, encodes samples or idles."""
 
+import gc
 import os
 import platform
 import signal
@@ -149,6 +150,7 @@ def _set_up(given: TrialInput) -> WrongVersions | None:
     from trainables.devices import hardware
 
     hardware.set_up(given.threads, given.claim.gpus)
+    gc.freeze()  # or each full collection would walk through torch's own objects
     return None
 
 

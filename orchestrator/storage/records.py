@@ -21,6 +21,7 @@ from trainables.contract.request import Curve, FitResult
 from trainables.contract.trace import Trace
 
 SNAPSHOT_BYTES = 20 * 2**30
+DURABLE_SECONDS = 0.5  # a quicker fit is sooner repeated after a power cut than flushed to the disk each time
 SNAPSHOT_NAME = re.compile(r"[0-9a-f]{32,}")
 
 
@@ -94,8 +95,9 @@ class FitStore:
             arrays |= {name: array for name, array in optional.items() if array is not None}
         if result and (trace := result.trace):
             arrays |= {"losses": trace.losses, "held_out_epochs": trace.epochs, "held_out_logits": trace.logits}
-        with whole_file(_record_file(self._run, key), durable=True, private=True) as file:
-            np.savez(file, **arrays)
+        np.savez(packed := io.BytesIO(), **arrays)
+        with whole_file(_record_file(self._run, key), durable=seconds > DURABLE_SECONDS, private=True) as file:
+            file.write_bytes(packed.getbuffer())
 
     def record(self, key: str) -> Record | None:
         """What a search needs of a record. A damaged fit's files are removed, so that it runs again."""

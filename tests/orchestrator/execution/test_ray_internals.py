@@ -30,6 +30,9 @@ READ_IN = {
     "RAY_AUTH_TOKEN": "core/src/ray/raylet/raylet",
     "RAY_enable_metrics_collection": "core/src/ray/raylet/raylet",
     "RAY_task_events_report_interval_ms": "core/src/ray/raylet/raylet",
+    "RAY_enable_worker_prestart": "core/src/ray/raylet/raylet",
+    "RAY_prestart_worker_first_driver": "core/src/ray/raylet/raylet",
+    "RAY_kill_idle_workers_interval_ms": "core/src/ray/raylet/raylet",
     "RAY_memory_monitor_refresh_ms": "core/src/ray/raylet/raylet",
 }
 
