@@ -1,5 +1,6 @@
 """What goes into a fit and what comes out. No torch here, so that a driver need not import it."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -85,6 +86,11 @@ class Snapshots(Protocol):
     def load(self, name: str) -> bytes | None: ...
 
     def save(self, name: str, content: bytes) -> None: ...
+
+
+def snapshot_prefix(lineage: str) -> str:
+    """How the names of a lineage's snapshots begin."""
+    return hashlib.sha256(lineage.encode()).hexdigest()[:16]
 
 
 class Diverged(Exception):

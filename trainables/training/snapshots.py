@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from trainables.contract.recipe import LinearProbe, Network, Stage
-from trainables.contract.request import Curve, FitRequest, Snapshots
+from trainables.contract.request import Curve, FitRequest, Snapshots, snapshot_prefix
 from trainables.contract.settings import Settings
 from trainables.networks.building import plain_tensors
 from trainables.networks.stored_weights import json_of, json_tensor, with_pretrained, without_pretrained
@@ -109,7 +109,7 @@ class SnapshotKeeper:
 
     def _hashed(self, *place: object) -> str:
         path = json.dumps([self._origin, *place], sort_keys=True, default=repr)
-        return hashlib.sha256(path.encode()).hexdigest()[:40]
+        return snapshot_prefix(self._request.lineage) + hashlib.sha256(path.encode()).hexdigest()[:40]
 
     def _save(self, run: StageRun, member: int, index: int, curve: Curve, *, with_optimiser: bool) -> None:
         state = {f"held_out.{epoch}": logits for epoch, logits in run.held_out_logits.items()}

@@ -18,10 +18,10 @@ from trainables.networks.inputs import as_input, read
 from trainables.training.loop import StageRun
 
 COST_SHARE = 0.04  # of the stage's training
-LONE_POINT_SHARE = 0.06  # a short fit needs one point to show a trend at all
+LONE_POINT_SHARE = 0.07  # a short fit needs one point to show a trend at all
 MOST_POINTS = 19
 NOTE_SECONDS = 10.0
-_PASSES_A_STEP = 3  # a backward pass costs two forward ones
+_PASSES_A_STEP = 2.5  # forward passes that take as long, as measured on small networks
 _SETTLING_SAMPLES = (32, 64)
 
 

@@ -58,10 +58,10 @@ def test_points_are_those_of_a_shorter_fit_and_survive_promotion_and_a_kill(ever
     assert_same_trace(run_fit(request, pixels, store), expected)
 
 
-@pytest.mark.parametrize(("epochs", "expected"), [(3, []), (6, [3]), (25, [6, 12, 19]), (1000, list(range(50, 1000, 50)))])
+@pytest.mark.parametrize(("epochs", "expected"), [(3, []), (6, [3]), (25, [8, 17]), (1000, list(range(50, 1000, 50)))])
 def test_the_points_keep_to_their_share_of_the_work(epochs, expected):
     request, pixels = volume_fit({"epochs": epochs}, count=400, held_out=160, budget=0.1, **WATCHED)
     fit = PreparedFit.prepare(request, pixels)
     run = StageRun(fit.build(0), fit.stages[0], fit.data, request, 0)
     assert sorted(watching.Watcher(request, pixels, None)._epochs_watched(run)) == expected
-    assert len(expected) * (160 + 60) <= (0.04 if len(expected) > 1 else 0.06) * 3 * 240 * epochs
+    assert len(expected) * (160 + 60) <= (0.04 if len(expected) > 1 else 0.07) * 2.5 * 240 * epochs
