@@ -5,6 +5,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from trainables.contract.augmentation import resize
+from trainables.contract.request import RecipeError
 
 
 class TunedEncoder(nn.Module):
@@ -34,6 +35,9 @@ def first_blocks(model: Any, share: float) -> list[nn.Module]:
         return []
     from timm.models import group_parameters  # our own 3D networks need no timm
 
-    blocks = list(group_parameters(model, model.group_matcher(coarse=False)).values())
-    names = [name.rpartition(".")[0] for block in blocks[: round(share * len(blocks))] for name in block]
+    matcher = model.group_matcher(coarse=False) if hasattr(model, "group_matcher") else {}
+    blocks = list(group_parameters(model, matcher).values())
+    if len(blocks) < 3:
+        raise RecipeError(f"frozen is {share}, but timm does not list the blocks of this model: set frozen: 0")
+    names = [name.rpartition(".")[0] for block in blocks[: int(share * len(blocks) + 0.5)] for name in block]
     return [model.get_submodule(name) for name in dict.fromkeys(names)]

@@ -2,16 +2,26 @@
 
 from dataclasses import replace
 
-from torch import nn
+from torch import Tensor, nn
 
-from trainables.contract.augmentation import Augmentation
+from trainables.contract.augmentation import IMAGE_AUGMENTATION, VOLUME_AUGMENTATION, Augmentation
 from trainables.contract.recipe import Network, Recipe, Stage, Task
 from trainables.networks.resnet3d import ResNet3d
 from trainables.networks.tuned_encoder import TunedEncoder, first_blocks
 from trainables.recipes.finetune_settings import OWN_MODEL, FinetuneSettings
 
-# No mirror: that is for `symmetries` to allow, as a label may name a side.
-_AUGMENTATION = Augmentation(degrees=10, zoom=0.1, shift=0.05)
+_HEAD_RATE = 3.0  # times `lr`; the recipe's description says so in words
+
+
+class QuickHead(nn.Linear):
+    """Starts from zero, so as to send no noise into good weights. Under Adam, larger inputs act as a higher rate."""
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(_HEAD_RATE * features)
 
 
 class Finetune(Recipe):
@@ -20,16 +30,16 @@ class Finetune(Recipe):
 
     def network(self, task: Task) -> Network:
         encoder = self._encoder(task)
-        head = nn.Linear(encoder.features, task.classes)
-        if self.settings.pretrained:  # a random head would send noise into good weights
-            nn.init.zeros_(head.weight)
-        return Network(encoder, head)
+        return Network(encoder, (QuickHead if self.settings.pretrained else nn.Linear)(encoder.features, task.classes))
 
     def stages(self, task: Task) -> list[Stage]:
         chosen = self.settings
-        changes = _AUGMENTATION if chosen.augment else Augmentation()
         edges = chosen.input_edges(task.sample_shape[1:])
-        return [self.stage(task, augmentation=replace(changes, symmetries=chosen.symmetries, edges=edges))]
+        changes = Augmentation(symmetries=chosen.symmetries, edges=edges)
+        if chosen.augment:  # without the usual mirror, which is for `symmetries` to allow
+            usual = VOLUME_AUGMENTATION if len(edges) == 3 else IMAGE_AUGMENTATION
+            changes = replace(changes, degrees=usual.degrees, zoom=usual.zoom, shift=usual.shift)
+        return [self.stage(task, augmentation=changes)]
 
     def _encoder(self, task: Task) -> TunedEncoder:
         chosen = self.settings
@@ -40,5 +50,5 @@ class Finetune(Recipe):
         from trainables.networks.acs import AcsEncoder
         from trainables.networks.timm_encoder import TimmEncoder
 
-        body = (AcsEncoder if len(edges) == 3 else TimmEncoder)(chosen.model, task.pretrained_file, task.channels)
+        body = (AcsEncoder if chosen.acs else TimmEncoder)(chosen.model, task.pretrained_file, task.channels)
         return TunedEncoder(body, edges, first_blocks(body.model, chosen.frozen if chosen.pretrained else 0))

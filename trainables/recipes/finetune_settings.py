@@ -15,10 +15,11 @@ _USUAL_IMAGE_EDGE = 224  # what most published weights were trained at
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(TimmSettings):
-    left_to_data = ("model", "pretrained", "input_size", "epochs", "lr", "test_flips")
+    left_to_data = ("model", "pretrained", "acs", "input_size", "epochs", "lr", "symmetries", "test_flips")
 
-    input_size: int | None = setting(None, ge=8, le=4096)
-    frozen: float = setting(0.3, ge=0, le=1)
+    acs: bool = False  # a timm model is made 3D
+    input_size: int | None = setting(None, ge=8, le=4096)  # the longest edge that the network sees
+    frozen: float = setting(0.5, ge=0, le=1)  # the share of a pretrained model's blocks, from the first
     depth: Literal[10, 18, 34, 50] = 10
     width: int = setting(8, ge=1, le=256)
     stem: Literal["hara", "gentle"] = "hara"
@@ -34,13 +35,17 @@ class FinetuneSettings(TimmSettings):
         wants_weights = given.get("pretrained") or given.get("weights")
         model = given.get("model", OWN_MODEL if volumes and not wants_weights else "resnet18")
         pretrained = given.get("pretrained", model != OWN_MODEL)
+        # A mirrored lesion is the same lesion. Whole anatomy has sides, which a label may even name.
+        symmetries = given.get("symmetries", "flips" if cropped else "none")
         return {
             "model": model,
             "pretrained": pretrained,
+            "acs": volumes and model != OWN_MODEL,
             "input_size": None if volumes or max(edges) <= _USUAL_IMAGE_EDGE else _USUAL_IMAGE_EDGE,
             "epochs": 15 if pretrained else 60,
             "lr": 1e-3 if pretrained else 4e-3,
-            "test_flips": given.get("symmetries", "none") != "none",
+            "symmetries": symmetries,
+            "test_flips": symmetries != "none",
         }
 
     def weights_source(self) -> WeightsSource:
@@ -66,6 +71,8 @@ class FinetuneSettings(TimmSettings):
                 f"model: {self.model} cannot be made 3D. For volumes use {OWN_MODEL} or one of timm's plain ResNets, "
                 "such as resnet18 or resnet50. recipe: probe takes any timm model"
             )
+        elif self.acs != volumes:
+            raise RecipeError(f"a timm model needs acs: true for volumes and acs: false for images, not {self.acs}")
         super().check_data(sample_shape)
 
     def describe(self) -> list[str]:
@@ -73,8 +80,10 @@ class FinetuneSettings(TimmSettings):
         network = "a 3D ResNet-{depth} of width {width}" if self.model == OWN_MODEL else "timm's {model}"
         sentences = {
             f"The network was {network}, started from {source if self.pretrained else 'random weights'}.": True,
-            "Samples were resized to {input_size} along their longest edge.": self.input_size,
-            "The first blocks, a share of {frozen} of all, were frozen.": self.pretrained and self.frozen,
+            "It was made 3D by ACS convolutions (Yang et al., 2021).": self.acs and self.model != OWN_MODEL,
+            "Samples were resized to a longest edge of {input_size}.": self.input_size,
+            "Its first blocks (a share of {frozen}) were frozen.": self.pretrained and self.frozen,
+            "The last layer started from zero, and learnt at three times the rate.": self.pretrained,
             "The loss was the cross-entropy.": True,
         }
         return [*(sentence for sentence, holds in sentences.items() if holds), *self.describe_training()]
