@@ -7,7 +7,6 @@ from typing import Any, Self
 from orchestrator.study.faults import KeyFault
 from orchestrator.study.ranges import Range
 from trainables.contract.references import RecipeReference
-from trainables.recipes.catalogue import BUILT_IN_RECIPES
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Method:
         if not isinstance(written, Mapping):
             raise KeyFault(f"expected indented `key: value` lines, found {written!r}")
         if not isinstance(written.get("recipe"), str):
-            raise KeyFault(f"needs a `recipe`: {', '.join(BUILT_IN_RECIPES)}, or my_file.py:MyRecipe")
+            raise KeyFault("needs a `recipe`, such as table, probe, finetune, or my_file.py:MyRecipe")
         settings = {str(name): value for name, value in written.items() if name != "recipe"}
         for name, value in settings.items():
             try:
