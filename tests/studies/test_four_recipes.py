@@ -66,7 +66,7 @@ def test_the_report_speaks_of_each_method_as_what_it_is(study):
     assert list(run.summary["method"].unique()) == [*METHODS, "method chosen on inner folds"]
     assert run.report.tables["ensemble_weights"]["weight"].sum() == pytest.approx(1)
     page = run.report.html.read_text()
-    assert "The ensemble combined the methods “clinical”, “frozen” and “network”" in page
+    assert "predictions of “clinical”, “frozen” and “network” were combined" in page
     assert "only the variables “Age” and “smoker”" in page and "“clinical” started" not in page
     assert {name for name in run.report.figures if name.startswith("training")} == {"training-3-network"}
 

@@ -11,8 +11,9 @@ class EnsembleSettings(RecipeSettings):
 
     def describe(self) -> list[str]:
         return [
-            "The ensemble combined the methods {of}, with no further training.",
-            "Each one's log-probabilities were standardised, with outlying values drawn in, and were summed with "
+            "The predictions of {of} were combined, with no further training.",
+            "Each member's log-probabilities were standardised, with outlying values drawn in, and were summed with "
             "non-negative weights from a penalised logistic regression on the inner predictions of that outer fold.",
+            "Any member that was tested as an average of its inner networks had its weight raised by half.",
             "The ensemble's own inner predictions used weights that had been fitted without the patients in question.",
         ]

@@ -41,7 +41,7 @@ def run_account(run: SavedRun, results: Results, descriptions: Mapping[str, list
             "Models and training": training_texts(study.methods, descriptions),
             "Model selection": [selection],
             "Statistical analysis": _analysis(results),
-            "Software": [_software(state.versions)],
+            "Software": [_software(state.versions, adaptive=(run.table("search")["source"] != "shared").any())],
         },
         {name: _settings(method) for name, method in study.methods.items()},
         {
@@ -88,9 +88,9 @@ def _analysis(results: Results) -> list[str]:
     return [statistics_text(results) + curves * (len(results.arms) > len(results.methods)), clinical.strip()]
 
 
-def _software(versions: Mapping[str, str]) -> str:
-    names = {"nestfold": "nestfold", "python": "Python", "torch": "PyTorch", "ray": "Ray Tune", "optuna": "Optuna"}
-    names["scikit-learn"] = "scikit-learn"
+def _software(versions: Mapping[str, str], *, adaptive: bool) -> str:
+    names = {"nestfold": "nestfold", "python": "Python", "torch": "PyTorch", "ray": "Ray Tune"}
+    names |= {"scikit-learn": "scikit-learn"} | ({"optuna": "Optuna"} if adaptive else {})
     used = [f"{name} {versions[package]}" for package, name in names.items() if package in versions]
     return f"The study ran with {listed(used or ['nestfold'])}."
 
