@@ -72,6 +72,9 @@ def init(
     columns: Annotated[
         str | None, typer.Option(help="Columns known before the diagnosis, to learn from. Default: age and sex.")
     ] = None,
+    crop: Annotated[
+        bool | None, typer.Option(help="Cut samples around each row's mask. Default: volumes, and small lesions.")
+    ] = None,
     minutes: Annotated[float | None, typer.Option(help="How long `run` may take on this machine. Default: 10.")] = None,
     paper: Annotated[bool, typer.Option("--paper", help="Write the sinus or endoscopy paper's protocol.")] = False,
 ) -> None:
@@ -83,7 +86,7 @@ def init(
 
     named = None if columns is None else listed(columns)
     started = start_study(
-        source, out, patient_pattern, label, listed(channels), columns=named, minutes=minutes, paper=paper
+        source, out, patient_pattern, label, listed(channels), columns=named, crop=crop, minutes=minutes, paper=paper
     )
     print(*started.findings, *started.plan, sep="\n")
     print(f"Wrote {out}. Next:", *started.to_do, f"run `nestfold check {out}`", sep="\n  - ")

@@ -19,9 +19,10 @@ MARK = "nestfold demo"  # how a second demo knows its own study file
 NOTE = f"Synthetic phantoms from the {MARK}. These scores say nothing about real patients."
 
 # With no download, the frozen encoder has random weights.
-_FROZEN = {"recipe": "probe", "model": "test_resnet", "pretrained": False}
+_FROZEN = {"recipe": "probe", "model": "test_resnet", "pretrained": False, "size": 64}
 _ENSEMBLE = {"recipe": "ensemble", "of": ["clinical", "frozen_random", "network"]}
-_SINUS = {"depth": 10, "width": 8, "epochs": 12, "batch_size": 16}
+_QUICK = {"folds": {"outer": 4}, "report": {"resamples": 2000}}
+_SINUS = {"depth": 10, "width": 8, "epochs": 10, "batch_size": 16}
 _ENDOSCOPY = {"model": "test_resnet", "pretrained": False, "batch_size": 16, "lr": 3e-3}
 
 
@@ -35,28 +36,28 @@ class Demo:
 DEMOS = {
     "mri": Demo(
         write_sinus_cohort,
-        48,
+        36,
         {
-            "folds": {"outer": 4},
+            **_QUICK,
             "methods": {
                 "clinical": {"recipe": "table", "columns": ["age", "pain"]},
                 "frozen_random": _FROZEN,
                 "network": {"recipe": "finetune", **_SINUS},
-                "supcon_ce": {"recipe": "contrastive", **_SINUS, "loss": "supcon+ce", "lr": {"choice": [1e-3, 4e-3]}},
+                "supcon_ce": {"recipe": "contrastive", **_SINUS, "loss": "supcon+ce", "lr": 3e-3},
                 "ensemble": _ENSEMBLE,
             },
         },
     ),
     "endoscopy": Demo(
         write_endoscopy_cohort,
-        48,
+        36,
         {
-            "folds": {"outer": 4},
+            **_QUICK,
             "methods": {
                 "clinical": {"recipe": "table", "columns": ["age"]},
                 "frozen_random": _FROZEN,
-                "network": {"recipe": "finetune", **_ENDOSCOPY, "input_size": 64, "epochs": 10},
-                "curriculum": {"recipe": "curriculum", **_ENDOSCOPY, "patch_size": 48, "patch_epochs": 3},
+                "network": {"recipe": "finetune", **_ENDOSCOPY, "input_size": 48, "epochs": 8},
+                "curriculum": {"recipe": "curriculum", **_ENDOSCOPY, "patch_size": 32, "patch_epochs": 2},
                 "ensemble": _ENSEMBLE,
             },
         },

@@ -46,10 +46,11 @@ def start_study(
     channels: Sequence[str] = (),
     *,
     columns: Sequence[str] | None = None,
+    crop: bool | None = None,
     minutes: float | None = None,
     paper: bool = False,
 ) -> Started:
-    _check_options(source, out, {"--minutes": minutes, "--columns": columns} if paper else {})
+    _check_options(source, out, {"--minutes": minutes, "--columns": columns, "--crop": crop or None} if paper else {})
     if minutes is not None and not 0 < minutes <= MOST_MINUTES:
         raise InputError(f"--minutes must be above 0 and at most {MOST_MINUTES:,}, found {minutes:g}.")
     files = OwnedFolder.for_new_files(out.parent)
@@ -74,7 +75,7 @@ def start_study(
     roles = {header_key(header): header for header in table.columns}
     roles |= {"label": _header(table, label, "--label")} if label else {}
     variables = _variables(table, roles, file_columns, columns)
-    proposal = propose(table, file_columns, folder)
+    proposal = propose(table, file_columns, folder, False if paper else crop)
     about_table, to_do = _about_columns(roles, file_columns)
     about_table.insert(0, Setting("manifest", written_from(out.parent, manifest), ""))
     folds = _folds(table, roles, _from_classes(table, roles, about_table, to_do), proposal.kind if paper else None)

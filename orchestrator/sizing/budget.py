@@ -1,7 +1,7 @@
 """The largest study on a ladder that can be run in a given time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.sizing.ladders import Step
@@ -41,8 +41,12 @@ def minutes_for(seconds: float) -> int:
 def with_step(design: Design, step: Step) -> Design:
     return replace(
         design,
-        frozen={**design.frozen, **step.frozen},
-        network={**design.network, **step.network},
+        frozen=_overlaid(design.frozen, step.frozen),
+        network=_overlaid(design.network, step.network),
         candidates=step.candidates or design.candidates,
         repeats=step.repeats or design.repeats,
     )
+
+
+def _overlaid(settings: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in {**settings, **changes}.items() if value is not None}

@@ -24,8 +24,6 @@ def size_study(outline: Outline, start: Design, minutes: float) -> Sized:
     least, *ladder = LADDERS[outline.kind]
     start = with_step(start, least)
     start = replace(start, network={**start.network, "symmetries": _symmetries(outline)})
-    if outline.data.crop:
-        start = replace(start, frozen={**start.frozen, "centred": True})
     with rehearsal(outline, start) as timed:
         climbed = climb(start, ladder, timed.seconds, minutes)
         time = f"`run` should take about {duration(climbed.seconds)} on {timed.machine}."

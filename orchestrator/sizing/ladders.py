@@ -1,7 +1,7 @@
 """What `init` adds to a study as the time allows, in order: training first, then a search, then repeats.
 
 The first step of a ladder is the least study worth running, and nothing beyond its last step has been seen to help.
-A step's settings are laid over those before it.
+A step's settings are laid over those before it, and None gives a setting back its default.
 """
 
 from collections.abc import Mapping
@@ -35,9 +35,9 @@ DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
 
 LADDERS: dict[Kind, list[Step]] = {
     "volume": [
-        Step("the least", frozen={"model": "resnet18.a1_in1k"}, network={"epochs": 4}),
+        Step("the least", frozen={"model": DINOV2_SMALL, "size": 70}, network={"epochs": 4}),
         *_epochs(6, 8, 11, 15, 20),
-        Step("DINOv2 for the frozen features", frozen={"model": DINOV2_SMALL}),
+        Step("finer pictures for the frozen model", frozen={"size": 112}),
         *_epochs(25, 30, 40, 50, 60),
         Step("a network twice as wide", network={"width": 16}),
         _search(4, lr={"log": [1e-3, 1e-2]}),
@@ -45,9 +45,11 @@ LADDERS: dict[Kind, list[Step]] = {
     ],
     "image": [
         Step(
-            "the least", frozen={"model": "resnet18.a1_in1k"}, network={"input_size": 96, "frozen": 0.55, "epochs": 2}
+            "the least",
+            frozen={"model": DINOV2_SMALL, "size": 112},
+            network={"input_size": 96, "frozen": 0.55, "epochs": 2},
         ),
-        Step("DINOv2 for the frozen features", frozen={"model": DINOV2_SMALL}),
+        Step("finer pictures for the frozen model", frozen={"size": None}),
         *_epochs(3, 4, 6, 8, 11, 15),
         _search(4, lr={"log": [3e-4, 3e-3]}),
         *_repeats(2, 3),
