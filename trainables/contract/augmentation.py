@@ -79,11 +79,12 @@ def resize(samples: Tensor, edges: tuple[int, ...]) -> Tensor:
     """Linear interpolation, which averages where it shrinks, so that fine detail does not alias."""
     if samples.shape[2:] == edges:
         return samples
-    resized = functional.interpolate(samples.flatten(1, -3), edges[-2:], mode="bilinear", antialias=True)
-    if len(edges) == 3:  # PyTorch antialiases in two dimensions only
-        columns = resized.reshape(*samples.shape[:3], -1)
-        resized = functional.interpolate(columns, (edges[0], columns.shape[3]), mode="bilinear", antialias=True)
-    return resized.reshape(*samples.shape[:2], *edges)
+    # Each axis in turn as the last: PyTorch antialiases in two dimensions only, and wrongly where the width is 1.
+    for edge in reversed(edges):
+        planes = samples.flatten(1, -3).contiguous()
+        planes = functional.interpolate(planes, (planes.shape[2], edge), mode="bilinear", antialias=True)
+        samples = planes.reshape(*samples.shape[:-1], edge).movedim(-1, 2)
+    return samples.contiguous()
 
 
 def warp(samples: Tensor, matrices: np.ndarray) -> Tensor:

@@ -3,11 +3,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 from torch.nn import functional
 
 from tests.trainables.tiny_fits import quick
-from trainables.contract.augmentation import IMAGE_AUGMENTATION, VOLUME_AUGMENTATION, Augmentation, box_blur, warp
+from trainables.contract.augmentation import (
+    IMAGE_AUGMENTATION,
+    VOLUME_AUGMENTATION,
+    Augmentation,
+    box_blur,
+    resize,
+    warp,
+)
 
 shapes = st.lists(st.integers(2, 9), min_size=2, max_size=3)
 
@@ -21,6 +29,18 @@ def test_warp_equals_affine_grid_sample_by_sample(edges):
         grid = functional.affine_grid(matrix[None], sample[None].shape, align_corners=False)
         expected = functional.grid_sample(sample[None], grid, padding_mode="border", align_corners=False)[0]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(1, 12), st.integers(1, 12)), min_size=2, max_size=3))
+def test_resizing_equals_pillows_along_each_axis(sizes):
+    before, after = zip(*sizes, strict=True)
+    samples = torch.randn(2, 2, *before)
+    expected = samples.numpy()
+    for axis, (old, new) in enumerate(sizes, start=2):
+        shares = np.asarray(Image.fromarray(np.eye(old, dtype="f4")).resize((new, old), Image.Resampling.BILINEAR))
+        expected = np.moveaxis(np.moveaxis(expected, axis, -1) @ shares, -1, axis)
+    np.testing.assert_allclose(resize(samples, after), expected, atol=1e-5)
 
 
 @quick
