@@ -39,7 +39,7 @@ class LinearSettings(RecipeSettings):
         """What is done with the features and the columns."""
         features = self.encoder_settings() is not None
         sentences = {
-            "Features were centred and scaled by one factor, taken from the training rows.": features,
+            "Features were standardised by the training rows' means and variances.": features,
             "The classifier also read the variables {columns}.": features and bool(self.columns),
             "Numeric variables were standardised, with outlying values drawn in, and categorical ones were one-hot "
             "encoded. Missing numbers were imputed and flagged. Each of these steps was learnt from the training "

@@ -16,6 +16,7 @@ from trainables.linear.head import Head, joined_inputs
 
 JITTER = 1e-9  # centred rows are never independent, and Cholesky's method needs them to be
 TOLERANCE = 1e-2  # it leaves a probability within about 0.001 of the exact one
+FAINT = 0.1  # of the median variance, added to each so that a nearly dead feature is not blown up
 ABSENT_BIAS = -100.0  # of a class with no training row
 
 
@@ -44,8 +45,13 @@ class Design:
         variances, scale = np.einsum("ij,ij->j", inputs, inputs) / len(inputs), np.zeros(len(centre))
         variances[(inputs == inputs[0]).all(axis=0)] = 0  # what is left there is rounding
         first_column = 0 if features is None else features.shape[1]
+        varies = variances > 0
+        scale[varies] = 1
+        if len(of_features := np.flatnonzero(varies[:first_column])):
+            own = variances[of_features]
+            scale[of_features] = (own + FAINT * np.median(own)) ** -0.5
         for block in (slice(first_column), slice(first_column, None)):
-            scale[block] = (variances[block] > 0) / np.sqrt(variances[block].sum() or 1)
+            scale[block] /= np.sqrt(variances[block] @ scale[block] ** 2 or 1)
         inputs *= scale
         root = None
         if len(inputs) < inputs.shape[1]:

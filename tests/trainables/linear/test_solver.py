@@ -33,10 +33,12 @@ def as_cells(*columns):
 def test_features_give_what_a_scikit_learn_pipeline_gives(width, classes, strength):
     features, labels = features_of(90, width, classes)
     train, test = features[:60], features[60:]
-    factor = np.sqrt(train.var(axis=0, dtype=float).sum())
+    variances = train.var(axis=0, dtype=float)
+    deviations = np.sqrt(variances + np.median(variances) / 10)
+    divisors = deviations * np.sqrt((train / deviations).var(axis=0).sum())
     reference = make_pipeline(
         StandardScaler(with_std=False),
-        FunctionTransformer(lambda centred: centred / factor),
+        FunctionTransformer(lambda centred: centred / divisors),
         LogisticRegression(C=1 / strength, tol=1e-10, max_iter=10_000),
     ).fit(train.astype(float), labels[:60])
     head = Design.of(train, None).solve(labels[:60], classes, strength)
