@@ -1,4 +1,4 @@
-"""How the driver copes with many fits and many slots, through `nestfold run` with a recipe that only sleeps.
+"""How the driver copes with many fits and many slots, through `nestfold run` with fits that only sleep or are tiny.
 
     python -m benchmarks.scale [CASE ...]
 
@@ -10,7 +10,7 @@ import argparse
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +20,8 @@ import psutil
 from benchmarks.race import nestfold_run, workspace
 from tests.cohorts import LINEAR_RECIPE, study_file, write_volumes
 
-# Without halving, 12 shared candidates on 10 pairs of folds, 4 of TPE's on 5 x 4 folds, and 5 refits.
-CANDIDATES, FITS_PER_REPEAT = 16, 205
+# Without halving, each candidate on 10 pairs of folds, and 5 outer fits.
+CANDIDATES, STRENGTHS = 12, 100
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,28 @@ class Case:
     fits: int
     slots: int
     nap: float
+    table: bool = False  # linear fits on a column, in place of the recipe that sleeps
 
 
-CASES = {"many-fits": Case(10_000, 2, 0.0), "many-slots": Case(1_200, 32, 5.0), "short-fits": Case(800, 8, 1.0)}
+CASES = {
+    "many-fits": Case(10_000, 2, 0.0),
+    "many-slots": Case(1_200, 32, 5.0),
+    "short-fits": Case(800, 8, 1.0),
+    "quick-fits": Case(100_000, 2, 0.0, table=True),
+}
 
 
 def write_case(case: Case, folder: Path) -> Path:
-    write_volumes(folder, patients=40)
+    rows = pd.read_csv(manifest := write_volumes(folder, patients=40), dtype=str)
+    rows["age"] = np.random.default_rng(0).normal(60 + 5 * (rows["label"] == "ill"), 10).round()
+    rows.to_csv(manifest, index=False)
     (folder / "own.py").write_text(LINEAR_RECIPE)
     method = {"recipe": "own.py:linear", "epochs": 1, "batch_size": 64, "lr": {"log": [1e-3, 1e-1]}, "nap": case.nap}
-    folds = {"outer": 5, "repeats": math.ceil(case.fits / FITS_PER_REPEAT)}
-    return study_file(folder, {"linear": method}, folds=folds, search={"candidates": CANDIDATES, "halving": False})
+    if case.table:
+        method = {"recipe": "table", "columns": ["age"], "strength": {"log": [1e-2, 10]}}
+    candidates = STRENGTHS if case.table else CANDIDATES
+    folds = {"outer": 5, "repeats": math.ceil(case.fits / (10 * candidates + 5))}
+    return study_file(folder, {"linear": method}, folds=folds, search={"candidates": candidates, "halving": False})
 
 
 def driver_figures(ends: np.ndarray, driver: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -82,14 +93,14 @@ def measure(name: str, case: Case, folder: Path) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; default: all")
-    parser.add_argument("--fits", type=int, help=f"rounded up to a multiple of {FITS_PER_REPEAT}")
+    parser.add_argument("--fits", type=int, help="rounded up to whole repeats")
     parser.add_argument("--slots", type=int)
     parser.add_argument("--nap", type=float, help="seconds that a fit sleeps")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the studies, logs and run folders")
     options = parser.parse_args(argv)
     if unknown := [name for name in options.cases if name not in CASES]:
         parser.error(f"no case {', '.join(unknown)}; there are {', '.join(CASES)}")
-    changes = {field.name: value for field in fields(Case) if (value := getattr(options, field.name)) is not None}
+    changes = {name: value for name in ("fits", "slots", "nap") if (value := getattr(options, name)) is not None}
     print("| case | fits | slots | sleep | figure | value |\n|---|---|---|---|---|---|")
     with workspace(options.keep) as folder:
         for name in options.cases or CASES:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import threading
 import time
@@ -29,6 +30,7 @@ SETTLED_SECONDS = 3
 DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error)
 OUR_ENTRIES = re.compile(r"[0-9a-f]{2}|[0-9a-f]{64}\.json|prepared|\..*|" + "|".join(COHORT_FILES))
 _MAKING = threading.Lock()
+_PARSING = threading.Lock()  # NumPy reads a header with Python's parser, which in 3.11 two threads can break
 
 
 def key_of(*parts: object) -> str:
@@ -42,10 +44,12 @@ def cache_part(cache: Path, name: str) -> Path:
     try:
         make_folder(folder, private=True, unversioned=True)
         if not (ignore.is_file() and ignore.read_bytes() == IGNORE_ALL):
-            if ignore.exists() or not all(OUR_ENTRIES.fullmatch(entry.name) for entry in folder.iterdir()):
+            # An empty one is another run's, which is making the folder at this moment.
+            foreign = os.path.lexists(ignore) and not (ignore.is_file() and ignore.read_bytes() in (b"", IGNORE_ALL))
+            if foreign or not all(OUR_ENTRIES.fullmatch(entry.name) for entry in folder.iterdir()):
                 raise InputError(f"The cache needs {folder}, which holds other files. Set `cache` under `data`.")
-            with ignore.open("xb") as file:
-                file.write(IGNORE_ALL)
+            with whole_file(ignore, private=True) as scratch:
+                scratch.write_bytes(IGNORE_ALL)
     except OSError as error:
         raise InputError(f"The cache {cache} cannot be written ({error}). Set `cache` under `data`.") from error
     return folder
@@ -119,7 +123,13 @@ class Cache:
 
     def _stored(self, key: str, name: str) -> np.ndarray:
         with zipfile.ZipFile(self.path(key)) as entry:
-            return np.load(io.BytesIO(entry.read(f"{name}.npy")))  # read whole, so that its checksum is tested
+            return array_in(entry, name)
+
+
+def array_in(entry: zipfile.ZipFile, name: str) -> np.ndarray:
+    content = entry.read(f"{name}.npy")  # whole, so that its checksum is tested
+    with _PARSING:
+        return np.load(io.BytesIO(content))
 
 
 def _arrays_of(samples: ScanSamples) -> dict[str, Any]:

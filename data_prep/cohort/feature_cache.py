@@ -1,15 +1,14 @@
 """The cache of frozen encoders' features, with an entry for each encoder and sample."""
 
-import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from data_prep.cohort.cache import DAMAGE, cache_part, key_of
+from data_prep.cohort.cache import DAMAGE, array_in, cache_part, key_of
 from data_prep.files import whole_file
 
 PART = "features"
@@ -26,11 +25,11 @@ class FeatureCache:
         """A quick look, which does not notice damage."""
         return self._file(pixel_hash).is_file()
 
-    def load(self, pixel_hash: str) -> dict[str, np.ndarray] | None:
+    def load(self, pixel_hash: str, names: Iterable[str]) -> dict[str, np.ndarray] | None:
         """None where the entry is absent or damaged."""
         try:
-            with zipfile.ZipFile(self._file(pixel_hash)) as entry:  # each is read whole, so its checksum is tested
-                return {Path(name).stem: np.load(io.BytesIO(entry.read(name))) for name in entry.namelist()}
+            with zipfile.ZipFile(self._file(pixel_hash)) as entry:
+                return {name: array_in(entry, name) for name in names}
         except DAMAGE:
             return None
 

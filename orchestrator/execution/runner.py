@@ -78,7 +78,8 @@ class SearchRunner:
 
     def require_complete(self, schedule: Schedule) -> None:
         """Raise with each distinct cause, once."""
-        if diverged := Counter(schedule.fits[key].method for key, one in schedule.records.items() if one.diverged):
+        records = schedule.records.outlines
+        if diverged := Counter(schedule.fits[key].method for key, one in records.items() if one.diverged):
             counts = ", ".join(f"{count} of {method}" for method, count in diverged.items())
             self._observer.tell(f"Some fits diverged ({counts}), so their candidates lost. See fits.csv.")
         if not schedule.complete:

@@ -57,7 +57,7 @@ class Gathering:
             for row, pixel_hash in enumerate(cohort.pixel_hashes):
                 self._missing[pixel_hash].append(row)
             for pixel_hash in list(self._missing):
-                if (cached := self._cache.load(pixel_hash)) and cached.keys() == set(ARRAYS):
+                if cached := self._cache.load(pixel_hash, ARRAYS):
                     self._place(pixel_hash, cached)
         self._untaken = deque(rows[0] for rows in self._missing.values())
         self.to_encode = len(self._untaken)

@@ -101,7 +101,7 @@ def _inner_curves(schedule: Schedule) -> Iterator[Row]:
 def _fits(schedule: Schedule) -> Iterator[Row]:
     for key, fit in schedule.fits.items():
         if status := _status(schedule, key):
-            record, request = schedule.records.get(key), fit.request
+            record, request = schedule.records.outlines.get(key), fit.request
             seconds, finished = (round(record.seconds, 3), record.finished) if record else (None, None)
             where = fit.method, fit.fraction, fit.split.repeat, " ".join(fit.split.held_out)
             role = "outer" if request.keep_model else "inner"
@@ -109,6 +109,6 @@ def _fits(schedule: Schedule) -> Iterator[Row]:
 
 
 def _status(schedule: Schedule, key: str) -> str | None:
-    if record := schedule.records.get(key):
+    if record := schedule.records.outlines.get(key):
         return "diverged" if record.diverged else "done"
     return "failed" if key in schedule.errors else None

@@ -13,6 +13,7 @@ from orchestrator.search.frozen_features import FrozenFeatures
 from orchestrator.search.gathering import Chunk
 from orchestrator.search.halving import Search, SearchPlan, Steps
 from orchestrator.search.pace import Pace
+from orchestrator.storage.held_records import HeldRecords
 from orchestrator.storage.records import DamagedRecord, FitStore, Record
 from trainables.recipes import catalogue
 
@@ -47,7 +48,7 @@ class Schedule:
         """`cache` stands in for the study's own."""
         self.maker, self.store, self._tell = maker, store, tell
         self.fits: dict[str, Fit] = {}
-        self.records: dict[str, Record] = {}
+        self.records = HeldRecords(store)
         self.errors: dict[str, str] = {}
         self.features = FrozenFeatures(maker.cohort, cache or maker.study.data.cache)
         self.searches = [Search(plan, maker, self.records) for plan in plans]
@@ -79,7 +80,7 @@ class Schedule:
 
     @property
     def complete(self) -> bool:
-        return all(self.refit_record(search) for search in self.searches)
+        return self.over and all(self.refit_record(search) for search in self.searches)
 
     @property
     def fits_left(self) -> int:
@@ -247,7 +248,7 @@ class Schedule:
             self._tell(str(damage))
             return False
         if record:
-            self.records[fit.key] = record
+            self.records.add(fit.key, record)
             self.errors.pop(fit.key, None)
             self._paces[fit.method].note(fit, record.seconds)
         return record is not None

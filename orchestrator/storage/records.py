@@ -30,7 +30,7 @@ class DamagedRecord(StudyFailed):
         super().__init__(f"{file} is damaged or missing, so that fit has to run again.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     probabilities: np.ndarray
     curve: Curve
@@ -114,15 +114,18 @@ class FitStore:
         curve = record.curve if record.weights_bytes or record.embeddings is not None else []
         return replace(record, curve=curve, embeddings=None, gradcam=None, trace=None)
 
+    def finished_record(self, key: str) -> Record:
+        if (record := self.record(key)) is None:
+            raise DamagedRecord(_record_file(self._run, key))
+        return record
+
     def weights(self, key: str) -> bytes:
         """Of a fit that is no average, as they are stored. See `model_weights` for a network's."""
         [content] = self.weights_of_each_model(key)
         return content
 
     def weights_of_each_model(self, key: str) -> list[bytes]:
-        if (record := self.record(key)) is None:
-            raise DamagedRecord(_record_file(self._run, key))
-        contents = []
+        record, contents = self.finished_record(key), []
         for name, expected in [(one, one) for one in record.part_hashes] or [(key, record.weights_hash)]:
             contents.append(self._weights_file(name).read_bytes())
             if bytes_digest(contents[-1]) != expected:
