@@ -28,11 +28,13 @@ class OfferedColumns:
     def of(cls, table: pd.DataFrame, in_roles: Collection[str | None], named: list[str] | None) -> "OfferedColumns":
         """`named` are the user's choice, in place of age and sex."""
         found, places = cls(named or [], [], []), [f"row {number}" for number in table.index]
+        ids = table.loc[:, table.columns.map(header_key) == "patient"]
+        patients = ids.iloc[:, 0].factorize()[0] if ids.size else np.arange(len(table))
         for header in table.columns:
             if header in in_roles or header_key(header) in ROLES or header in found.taken:
                 continue
             cells = read_cells(texts := table[header].to_numpy(object))
-            if len(set(cells["name"]) - {GAP}) < 2 or identifier(header, texts, cells, np.arange(len(table))):
+            if len(set(cells["name"]) - {GAP}) < 2 or identifier(header, texts, cells, patients):
                 continue
             if named is not None or not KNOWN_BEFOREHAND.fullmatch(header_key(header)):
                 found.offered.append(header)

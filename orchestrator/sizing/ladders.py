@@ -1,7 +1,8 @@
 """What `init` adds to a study as the time allows, in order: training first, then a search, then repeats.
 
 The first step of a ladder is the least study worth running, and nothing beyond its last step has been seen to help.
-A step's settings are laid over those before it, and None gives a setting back its default.
+A step's settings are laid over those before it, and None gives a setting back its default. Name a timm model
+with its tag, by which its weights are found.
 """
 
 from collections.abc import Mapping
@@ -47,7 +48,7 @@ LADDERS: dict[Kind, list[Step]] = {
         Step(
             "the least",
             frozen={"model": DINOV2_SMALL, "size": 112},
-            network={"input_size": 96, "frozen": 0.55, "epochs": 2},
+            network={"model": "resnet18.a1_in1k", "input_size": 96, "frozen": 0.55, "epochs": 2},
         ),
         Step("finer pictures for the frozen model", frozen={"size": None}),
         *_epochs(3, 4, 6, 8, 11, 15),

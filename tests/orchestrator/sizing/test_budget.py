@@ -6,6 +6,7 @@ from orchestrator.sizing.budget import climb, minutes_for, with_step
 from orchestrator.sizing.ladders import LADDERS, Step
 from orchestrator.study.first_methods import Design
 from orchestrator.study.reading import build_study
+from trainables.recipes.finetune_settings import OWN_MODEL
 
 LEAST = Design({}, frozen={"pass": 10}, network={"epochs": 2})
 LADDER = [
@@ -48,3 +49,5 @@ def test_every_step_of_a_ladder_is_a_valid_study(ladder):
         design = with_step(design, step)
         study = build_study({"data": {"manifest": "unread.csv"}, **design.sections()})
         assert study.ensembles == {"ensemble": ["clinical", "frozen", "network"]}
+        models = [settings.get("model", OWN_MODEL) for settings in (design.frozen, design.network)]
+        assert all("." in model for model in models if model != OWN_MODEL)
