@@ -16,6 +16,7 @@ from orchestrator.progress import Progress
 from orchestrator.search.fits import PUBLISHED, FitMaker, weights_name
 from orchestrator.search.halving import SearchPlan
 from orchestrator.search.schedule import Schedule
+from orchestrator.search.spent_snapshots import spent_snapshots
 from orchestrator.search.tensorboard import Board
 from orchestrator.storage.input_copies import copy_input, name_originals, with_copied_recipes
 from orchestrator.storage.records import FitStore
@@ -116,7 +117,7 @@ class SearchRunner:
 
         def checkpoint(seconds_left: float | None) -> None:
             provenance.device = _merged(provenance.device, *monitor.devices)
-            self.store.trim_snapshots()
+            self.store.trim_snapshots(spent_snapshots(schedule))
             save(schedule, seconds_left)
 
         def report(progress: Progress) -> None:

@@ -149,8 +149,11 @@ class FitStore:
         with contextlib.suppress(OSError), whole_file(self._snapshots / name, private=True) as file:
             file.write_bytes(content)
 
-    def trim_snapshots(self) -> None:
-        """Drop the oldest beyond a fixed size, or beyond half of the room that the disk has for them."""
+    def trim_snapshots(self, spent: tuple[str, ...] = ()) -> None:
+        """Drop those whose names begin as `spent`, then the oldest beyond a fixed size or half of the disk's room."""
+        for file in self._snapshot_files():
+            if file.name.startswith(spent):
+                file.unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
             newest_first = sorted(((f.stat(), f) for f in self._snapshot_files()), key=lambda f: -f[0].st_mtime)
             held = sum(stat.st_size for stat, _ in newest_first)

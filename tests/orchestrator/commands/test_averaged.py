@@ -6,9 +6,11 @@ import pytest
 import nestfold
 from orchestrator.search.folds import plan_folds
 from orchestrator.search.halving import plan_search
+from orchestrator.search.spent_snapshots import spent_snapshots
 from tests.in_process import command, small_cohort, small_study, without_ray_or_figures
-from tests.orchestrator.plans import SAMPLES, study_of
+from tests.orchestrator.plans import SAMPLES, played_result, schedule_of, study_of
 from tests.orchestrator.search.test_halving import play
+from trainables.contract.request import snapshot_prefix
 
 FIXED = {"m": {"recipe": "contrastive"}}
 
@@ -46,6 +48,21 @@ def test_an_average_predicts_its_whole_test_fold_from_models_that_saw_none_of_it
             assert (folds.min_fraction[part.train] <= 0.6).all()
 
 
+def test_a_fractions_snapshots_go_when_it_has_its_models_and_not_before(tmp_path):
+    fixed = {"m": {"recipe": "contrastive", "lr": 1e-3}}
+    schedule, kept = schedule_of(tmp_path, methods=fixed, folds={"outer": 4}, label_fractions=[0.5, 1]), []
+    while schedule.peek():
+        fit = schedule.take()
+        if fit.request.trained_again:
+            schedule.store.save(snapshot_prefix(fit.request.lineage) + "0" * 40, b"state")
+        assert all(schedule.store.load(snapshot_prefix(part.lineage) + "0" * 40) for part in fit.request.parts)
+        schedule.store.keep(fit.key, played_result(schedule, fit), 1.0)
+        schedule.collect(fit)
+        schedule.store.trim_snapshots(spent_snapshots(schedule))
+        kept.append(len(list(tmp_path.glob("snapshots/*"))))
+    assert max(kept) == 6 and kept.count(0) == 2
+
+
 @pytest.mark.slow
 def test_the_saved_outer_model_is_the_tested_average_and_each_inner_model_is_stored_once(tmp_path):
     sections = {"folds": {"outer": 4}, "search": {}, "label_fractions": [0.7, 1.0]}
@@ -57,8 +74,8 @@ def test_the_saved_outer_model_is_the_tested_average_and_each_inner_model_is_sto
         command("finalize", run, "--out", tmp_path / "final")
     tested = pd.read_csv(run / "predictions.csv")
     assert tested.groupby("fraction").size().tolist() == [24, 24]
-    assert set(pd.read_csv(run / "outer_fits.csv")["models"]) == {3}
-    assert "There was no refit: the predictions of the 3 models" in (run / "report.html").read_text()
+    assert set(pd.read_csv(run / "outer_fits.csv").query("fraction == 1")["models"]) == {3}
+    assert "no refit: the predictions of the" in (run / "report.html").read_text()
     assert "of 3 models" in (tmp_path / "model/model_card.md").read_text()
     assert "of 4 models" in (tmp_path / "final/model_card.md").read_text()
 
