@@ -194,8 +194,7 @@ def _with_averages(run: SavedRun, refitted: str) -> str:
     )
     if count and len(averaged) == len(models):
         return f"There was no refit: {average}"
-    otherwise = refitted.replace("Each method", "each other method").replace("The chosen", "otherwise, the chosen")
-    return f"For {who} there was no refit: {average} was tested. {otherwise[0].upper()}{otherwise[1:]}"
+    return f"For {who} there was no refit: {average} was tested. Otherwise, {refitted[0].lower()}{refitted[1:]}"
 
 
 def _tested_models(run: SavedRun, trained: str) -> str:
