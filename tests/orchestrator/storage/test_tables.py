@@ -20,7 +20,7 @@ def test_tables_are_written_with_the_releases_columns(run, tmp_path):
         table = read_run_table(run, name, state.classes)
         write_run_table(OwnedFolder(tmp_path), name, table.iloc[:, ::-1], state.classes, state.study.folds.repeats)
         ours, released = ((folder / f"{name}.csv").read_text().splitlines() for folder in (tmp_path, run))
-        assert (ours[0].removesuffix(",unit"), len(ours)) == (released[0], len(released))
+        assert (ours[0].removesuffix(",unit").removesuffix(",models"), len(ours)) == (released[0], len(released))
 
 
 def test_the_manual_names_every_column():
