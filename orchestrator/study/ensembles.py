@@ -6,7 +6,7 @@ from dataclasses import replace
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
-from trainables.recipes.catalogue import is_ensemble
+from trainables.recipes.ensemble_settings import is_ensemble
 
 
 def with_members(methods: Mapping[str, Method]) -> dict[str, Method]:

@@ -12,7 +12,7 @@ from trainables.contract.settings import RecipeSettings, Settings
 from trainables.networks import pretrained
 from trainables.recipes import user_files
 from trainables.recipes.built_in_settings import ContrastiveSettings, CurriculumSettings
-from trainables.recipes.ensemble_settings import EnsembleSettings
+from trainables.recipes.ensemble_settings import ENSEMBLE, EnsembleSettings
 from trainables.recipes.finetune_settings import FinetuneSettings
 from trainables.recipes.probe_settings import ProbeSettings
 from trainables.recipes.table import TableSettings
@@ -32,7 +32,7 @@ _BUILT_IN = {
     RecipeReference("finetune"): _BuiltIn("trainables.recipes.finetune:Finetune", FinetuneSettings),
     RecipeReference("probe"): _BuiltIn("trainables.recipes.probe:Probe", ProbeSettings),
     RecipeReference("table"): _BuiltIn("trainables.recipes.table:Table", TableSettings),
-    RecipeReference("ensemble"): _BuiltIn("", EnsembleSettings),  # it has no fits, so nothing loads it
+    ENSEMBLE: _BuiltIn("", EnsembleSettings),  # it has no fits, so nothing loads it
 }
 BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 
@@ -40,11 +40,6 @@ BUILT_IN_RECIPES = tuple(map(str, _BUILT_IN))
 def settings_type(recipe: RecipeReference) -> type[RecipeSettings]:
     """The frozen dataclass of a recipe's settings."""
     return _BUILT_IN[recipe].settings if recipe in _BUILT_IN else _recipe_type(recipe).Settings
-
-
-def is_ensemble(recipe: RecipeReference) -> bool:
-    """Whether it combines other methods, and has no fits. A user's recipe never does, so none is opened."""
-    return recipe in _BUILT_IN and issubclass(_BUILT_IN[recipe].settings, EnsembleSettings)
 
 
 def is_linear(recipe: RecipeReference) -> bool:

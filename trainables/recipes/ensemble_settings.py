@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
+from trainables.contract.references import RecipeReference
 from trainables.contract.settings import RecipeSettings
+
+ENSEMBLE = RecipeReference("ensemble")
+
+
+def is_ensemble(recipe: RecipeReference) -> bool:
+    """Whether it combines other methods, and has no fits. A user's recipe never does, so none is opened."""
+    return recipe == ENSEMBLE
 
 
 @dataclass(frozen=True, kw_only=True)
