@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from statistics import median
 from typing import Any, Literal
 
 from trainables.contract.references import WeightsSource
@@ -10,12 +11,15 @@ from trainables.contract.settings import RateSchedule, TimmSettings, setting
 
 OWN_MODEL = "resnet3d"
 _PLAIN_RESNET = re.compile(r"(wide_)?resnet\d+(_2)?(\..+)?")
-_USUAL_IMAGE_EDGE = 224  # what most published weights were trained at
+_IMAGE_EDGES = (96, 224)  # most published weights were trained at 224, and shrink an image 32 times
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(TimmSettings):
-    left_to_data = ("model", "pretrained", "acs", "input_size", "epochs", "lr", "symmetries", "test_flips")
+    left_to_data = (
+        *("model", "pretrained", "acs", "input_size", "epochs", "batch_size", "lr"),
+        *("augment", "symmetries", "test_flips"),
+    )
 
     acs: bool = False  # a timm model is made 3D
     input_size: int | None = setting(None, ge=8, le=4096)  # the longest edge that the network sees
@@ -23,10 +27,8 @@ class FinetuneSettings(TimmSettings):
     depth: Literal[10, 18, 34, 50] = 10
     width: int = setting(8, ge=1, le=256)
     stem: Literal["hara", "gentle"] = "hara"
-    batch_size: int = setting(16, ge=2, le=65_536)
     schedule: RateSchedule = "one-cycle"
     weight_decay: float = setting(0.05, ge=0)
-    augment: bool = True
     balanced_batches: bool = True
 
     @classmethod
@@ -41,9 +43,11 @@ class FinetuneSettings(TimmSettings):
             "model": model,
             "pretrained": pretrained,
             "acs": volumes and model != OWN_MODEL,
-            "input_size": None if volumes or max(edges) <= _USUAL_IMAGE_EDGE else _USUAL_IMAGE_EDGE,
+            "input_size": None if volumes else median([max(edges), *_IMAGE_EDGES]),
             "epochs": 15 if pretrained else 60,
+            "batch_size": 16 if pretrained else 32,
             "lr": 1e-3 if pretrained else 4e-3,
+            "augment": not volumes or symmetries == "none",  # warping a volume is slow, and symmetries do as much
             "symmetries": symmetries,
             "test_flips": symmetries != "none",
         }
@@ -54,6 +58,8 @@ class FinetuneSettings(TimmSettings):
     def input_edges(self, edges: tuple[int, ...]) -> tuple[int, ...]:
         """What the network sees of a sample with these edges."""
         scale = (self.input_size or max(edges)) / max(edges)
+        if self.model == OWN_MODEL:  # it has no scale of its own to meet, so enlarging would only cost time
+            scale = min(scale, 1)
         return tuple(max(1, round(edge * scale)) for edge in edges)
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
@@ -78,10 +84,11 @@ class FinetuneSettings(TimmSettings):
     def describe(self) -> list[str]:
         source = "pretrained weights in a local file" if self.weights else "timm's pretrained weights"
         network = "a 3D ResNet-{depth} of width {width}" if self.model == OWN_MODEL else "timm's {model}"
+        resized = "Any larger samples were shrunk" if self.model == OWN_MODEL else "Samples were resized"
         sentences = {
             f"The network was {network}, started from {source if self.pretrained else 'random weights'}.": True,
             "It was made 3D by ACS convolutions (Yang et al., 2021).": self.acs and self.model != OWN_MODEL,
-            "Samples were resized to a longest edge of {input_size}.": self.input_size,
+            f"{resized} to a longest edge of {{input_size}}.": self.input_size,
             "Its first blocks (a share of {frozen}) were frozen.": self.pretrained and self.frozen,
             "The last layer started from zero, and learnt at three times the rate.": self.pretrained,
             "The loss was the cross-entropy.": True,

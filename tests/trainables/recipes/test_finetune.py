@@ -55,6 +55,15 @@ def test_what_a_study_gives_stays_even_where_it_is_another_kinds_default():
     assert (method.settings["input_size"], list(method.ranges)) == (None, ["lr"])
 
 
+def test_samples_keep_their_proportions_and_only_a_timm_model_enlarges_them():
+    def seen(edges, **written):
+        return catalogue.load_recipe(FINETUNE, settings_for(edges, **written)).settings.input_edges(edges)
+
+    assert (seen(IMAGE), seen((28, 28)), seen((100, 150))) == ((179, 224), (96, 96), (100, 150))
+    assert (seen((64, 64, 20), input_size=32), seen(VOLUME, input_size=48)) == ((32, 32, 10), VOLUME)
+    assert seen(VOLUME, input_size=48, model="resnet18") == (48, 48, 48)
+
+
 def test_only_a_crop_is_mirrored_unasked():
     whole, cropped = settings_for(VOLUME), settings_for(VOLUME, crop="mask")
     assert (whole["symmetries"], whole["test_flips"]) == ("none", False)
@@ -81,7 +90,7 @@ def test_by_default_a_label_that_is_a_side_is_learnt_and_the_saved_weights_predi
     labels = np.arange(32) % 2
     pixels = np.random.default_rng(0).normal(0, 0.1, (32, 2, 20, 14, 9)).astype(np.float16)
     pixels[labels == 0, 1, 2:7], pixels[labels == 1, 1, -7:-2] = 1, 1
-    settings = settings_for(pixels.shape[2:], epochs=8, width=4, input_size=16)
+    settings = settings_for(pixels.shape[2:], epochs=8, batch_size=12, width=4, input_size=16)
     result = run_fit(request_for("finetune", settings, labels, keep_model=True), pixels)
     assert (result.probabilities.argmax(axis=1) == labels[-8:]).all()
     assert result.gradcam.ndim == 4
