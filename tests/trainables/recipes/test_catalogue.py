@@ -8,6 +8,7 @@ import pytest
 
 from trainables.contract.references import RecipeReference
 from trainables.contract.request import RecipeError
+from trainables.contract.settings import Settings
 from trainables.recipes import catalogue
 
 ROOT = Path(__file__).parents[3]
@@ -75,9 +76,16 @@ def test_what_a_recipe_cannot_take_is_refused_by_name(recipe, chosen, shape, mes
 def test_the_manual_gives_every_setting_its_true_default():
     page = (ROOT / "docs/recipes.md").read_text()
     for recipe in catalogue.BUILT_IN_RECIPES:
+        kind = catalogue.settings_type(RecipeReference(recipe))
+        if not issubclass(kind, Settings):  # it has a page of its own
+            continue
         section = page.split(f"## `{recipe}`")[1].split("\n## ")[0] + page.split("## Options")[1].split("\n## ")[0]
         listed = dict(reversed(re.findall(r"^\| `(\w+)` \| `(.+?)` \|", section, re.MULTILINE)))
-        defaults = dataclasses.asdict(catalogue.settings_type(RecipeReference(recipe))())
+        defaults = dataclasses.asdict(kind())
+        for name in kind.left_to_data:
+            assert re.search(rf"^\| `{name}` \| [^`]", section, re.MULTILINE)
+            del defaults[name]
+            listed.pop(name, None)
         assert listed == {
             name: str(value).lower().replace("none", "null" if value is None else "none")
             for name, value in defaults.items()
