@@ -6,7 +6,6 @@ the candidates side by side on the same patients, and the files do not multiply 
 
 import os
 import re
-import struct
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -123,9 +122,9 @@ def _safe(text: str) -> str:
 
 
 def _append(file: Path, scalars: list[Scalar]) -> None:
-    """tensorboardX's own writers keep a file open for each run, and cannot append."""
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.record_writer import masked_crc32c
+    """TensorBoard's own file writer would keep a file and a thread for each run, and tensorboardX imports torch."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
 
     for folder in reversed(file.parents[:3]):
         make_folder(folder, private=True)
@@ -134,6 +133,5 @@ def _append(file: Path, scalars: list[Scalar]) -> None:
         summary = {"value": [{"tag": tag, "simple_value": value}]}
         events.append(Event(wall_time=time.time(), step=epoch, summary=summary))
     with open(file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as records:
-        for content in (event.SerializeToString() for event in events):
-            for piece in (struct.pack("<Q", len(content)), content):
-                records.write(piece + struct.pack("<I", masked_crc32c(piece)))
+        for event in events:
+            RecordWriter(records).write(event.SerializeToString())
