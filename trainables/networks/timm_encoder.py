@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
 
 from trainables.contract.request import RecipeError
+from trainables.networks.stored_weights import read_weights
 
 # Built for one image size unless told otherwise, and patches and images differ in size.
 _FIXED_SIZE_FAMILIES = ("vision_transformer", "deit", "eva")
@@ -69,7 +69,7 @@ def _create(name: str, weights: Path | None, channels: int) -> Any:
         return model
     # Not through timm's loader, which leaves at random whatever a file lacks once the last layer is dropped.
     try:
-        state = _read(weights)
+        state = read_weights(weights)
         if _misfits(model, state) and hasattr(family, "checkpoint_filter_fn"):
             state = family.checkpoint_filter_fn(state, model)  # older layouts of the same weights
         if misfits := _misfits(model, state):
@@ -92,12 +92,3 @@ def _misfits(model: Any, state: dict[str, Tensor]) -> list[str]:
     body = {name.partition(".")[0] for name in needed} - heads
     offered = {name for name in state if name.partition(".")[0] in body and not name.endswith("num_batches_tracked")}
     return sorted(needed - set(state)) + sorted(offered - needed)
-
-
-def _read(weights: Path) -> dict[str, Tensor]:
-    # By content, not by suffix: caches and workers keep the file under its hash.
-    with weights.open("rb") as file:
-        if file.read(9)[8:] == b"{":
-            return safetensors.torch.load_file(weights)
-        file.seek(0)
-        return torch.load(file, map_location="cpu", weights_only=True)
