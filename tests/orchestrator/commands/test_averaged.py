@@ -76,8 +76,8 @@ def test_the_saved_outer_model_is_the_tested_average_and_each_inner_model_is_sto
     assert tested.groupby("fraction").size().tolist() == [24, 24]
     assert set(pd.read_csv(run / "outer_fits.csv").query("fraction == 1")["models"]) == {3}
     assert "no refit: the predictions of the" in (run / "report.html").read_text()
-    assert "of 3 models" in (tmp_path / "model/model_card.md").read_text()
-    assert "of 4 models" in (tmp_path / "final/model_card.md").read_text()
+    assert "of 3 networks" in (tmp_path / "model/model_card.md").read_text()
+    assert "of 4 networks" in (tmp_path / "final/model_card.md").read_text()
 
     pd.read_csv(tmp_path / "manifest.csv")[["path"]].to_csv(tmp_path / "new.csv", index=False)
     found = nestfold.predict(tmp_path / "model", tmp_path / "new.csv", tmp_path / "out", recipe=tmp_path / "own.py")

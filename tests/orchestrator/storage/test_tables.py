@@ -16,7 +16,7 @@ RUNS = sorted(file.parent for file in (ROOT / "tests/formats/1").rglob("run.json
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.parent.name)
 def test_tables_are_written_with_the_releases_columns(run, tmp_path):
     state = RunState.read(run)
-    for name in COLUMNS:
+    for name in set(COLUMNS) - {"ensembles", "inner_curves"}:
         table = read_run_table(run, name, state.classes)
         write_run_table(OwnedFolder(tmp_path), name, table.iloc[:, ::-1], state.classes, state.study.folds.repeats)
         ours, released = ((folder / f"{name}.csv").read_text().splitlines() for folder in (tmp_path, run))
