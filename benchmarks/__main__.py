@@ -37,6 +37,7 @@ def main() -> None:
         "shortcuts",
         "copies",
         "ensemble",
+        "averaging",
     )
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -44,6 +45,7 @@ def main() -> None:
     options = parser.parse_args()
     vessels = [options.data / "vesselmnist3d"]
     arguments = {"race": vessels, "shortcuts": vessels, "preparation": [options.data], "registration": [options.data]}
+    arguments["averaging"] = ["vessels", *vessels]
     arguments["copies"] = [options.data]
     with tempfile.TemporaryDirectory() as scratch:
         if "fit" in options.only:
