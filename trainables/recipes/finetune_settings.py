@@ -57,10 +57,10 @@ class FinetuneSettings(TimmSettings):
 
     def input_edges(self, edges: tuple[int, ...]) -> tuple[int, ...]:
         """What the network sees of a sample with these edges."""
-        scale = (self.input_size or max(edges)) / max(edges)
-        if self.model == OWN_MODEL:  # it has no scale of its own to meet, so enlarging would only cost time
-            scale = min(scale, 1)
-        return tuple(max(1, round(edge * scale)) for edge in edges)
+        longest = self.input_size or max(edges)
+        if self.model == OWN_MODEL:  # it expects no size or shape, so a stack of a few slices keeps them all
+            return tuple(min(edge, longest) for edge in edges)
+        return tuple(max(1, round(edge * longest / max(edges))) for edge in edges)
 
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         volumes = len(sample_shape) == 4
@@ -84,11 +84,13 @@ class FinetuneSettings(TimmSettings):
     def describe(self) -> list[str]:
         source = "pretrained weights in a local file" if self.weights else "timm's pretrained weights"
         network = "a 3D ResNet-{depth} of width {width}" if self.model == OWN_MODEL else "timm's {model}"
-        resized = "Any larger samples were shrunk" if self.model == OWN_MODEL else "Samples were resized"
+        resized = (
+            "Axes were shrunk to at most" if self.model == OWN_MODEL else "Samples were resized to a longest edge of"
+        )
         sentences = {
             f"The network was {network}, started from {source if self.pretrained else 'random weights'}.": True,
             "It was made 3D by ACS convolutions (Yang et al., 2021).": self.acs and self.model != OWN_MODEL,
-            f"{resized} to a longest edge of {{input_size}}.": self.input_size,
+            f"{resized} {{input_size}} pixels.": self.input_size,
             "Its first blocks (a share of {frozen}) were frozen.": self.pretrained and self.frozen,
             "The last layer started from zero, and learnt at three times the rate.": self.pretrained,
             "The loss was the cross-entropy.": True,

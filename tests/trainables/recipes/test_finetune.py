@@ -55,12 +55,12 @@ def test_what_a_study_gives_stays_even_where_it_is_another_kinds_default():
     assert (method.settings["input_size"], list(method.ranges)) == (None, ["lr"])
 
 
-def test_samples_keep_their_proportions_and_only_a_timm_model_enlarges_them():
+def test_a_timm_model_sees_samples_in_proportion_and_our_own_only_shrinks_long_axes():
     def seen(edges, **written):
         return catalogue.load_recipe(FINETUNE, settings_for(edges, **written)).settings.input_edges(edges)
 
     assert (seen(IMAGE), seen((28, 28)), seen((100, 150))) == ((179, 224), (96, 96), (100, 150))
-    assert (seen((64, 64, 20), input_size=32), seen(VOLUME, input_size=48)) == ((32, 32, 10), VOLUME)
+    assert (seen((64, 64, 20), input_size=32), seen(VOLUME, input_size=48)) == ((32, 32, 20), VOLUME)
     assert seen(VOLUME, input_size=48, model="resnet18") == (48, 48, 48)
 
 
