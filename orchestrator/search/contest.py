@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.search.candidates import GENERATION_SIZE, Proposer
-from orchestrator.search.late_winners import Values, challenger, slow_kinds, total_epochs
+from orchestrator.search.late_winners import Values, challengers, total_epochs
 from orchestrator.search.pooling import Estimates, Seen, estimate
 from orchestrator.search.rungs import Rung, screening_budget
 from orchestrator.study.methods import Method
 from trainables.contract.request import SettingValues
 
 CLEARLY_BEHIND = 1.0  # standard errors
-MOST_POOLED = 200  # the best so many, as pooling takes time with the cube of their number
+MOST_POOLED = 64  # the best so many, as pooling takes time with the cube of their number
 
 
 @dataclass(eq=False)
@@ -134,11 +134,12 @@ class Screening(Contest):
         self._finalists: set[Candidate] = set()
 
     def _choose(self) -> Rounds:
-        first, second, final, last = self.terms.rungs
+        first, *further, final, last = self.terms.rungs
         pool = sorted(self._sound(), key=lambda one: -fmean(one.by_fold[self._budget(one, first)].values()))
         pool = sorted(pool[:MOST_POOLED], key=lambda one: one.number) + pool[MOST_POOLED:]
-        if len(close := self._close(pool)[: second.candidates]) > 1:
-            yield from self._score(close, second)
+        for rung in further:
+            if len(close := self._close(pool)[: rung.candidates]) > 1:
+                yield from self._score(close, rung)
         while pool := [one for one in pool if not one.diverged]:
             finalists = self._chosen_finalists(pool, final.candidates)
             self._finalists.update(finalists)
@@ -153,10 +154,11 @@ class Screening(Contest):
     def _chosen_finalists(self, pool: list[Candidate], count: int) -> list[Candidate]:
         ranked, _ = self._ranked(pool)
         values = [self._values(one.settings) for one in ranked]
-        slow = [ranked[place] for kind in slow_kinds(self.terms.method) if (place := challenger(kind, values))]
+        slow = [ranked[place] for place in challengers(self.terms.method, values)]
         # The best that was short enough to finish as it was screened costs nothing more.
         finished = [one for one in ranked if 1 in one.by_fold][:1]
-        return [*dict.fromkeys([*[*dict.fromkeys([ranked[0], *slow, *self._close(pool)])][:count], *finished])]
+        chosen = list(dict.fromkeys([ranked[0], *slow, *self._close(pool)]))[:count]
+        return list(dict.fromkeys(chosen + finished))
 
     def _close(self, pool: list[Candidate]) -> list[Candidate]:
         """The leader, and those that are not clearly behind it."""

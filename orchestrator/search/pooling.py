@@ -1,9 +1,10 @@
 """A smooth model over the settings, so that like candidates share their evidence: a Gaussian process.
 
-A score is the sum of the candidate's worth, what full training adds to that, its fold's ease and noise. The model's
-scales are fixed, but for the spread of the candidates' worth, so it needs no fitting and takes a millisecond.
+A score is the sum of the candidate's worth, what full training adds to that, its fold's ease and noise. How large
+each is differs between cohorts, so a few sizes are tried and weighted by how well they explain the scores.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,12 +14,12 @@ import numpy as np
 from orchestrator.study.ranges import Range
 from trainables.contract.request import SettingValues
 
-NOISE = 0.07  # the variance that is one candidate's own in a score, times the samples scored
-LASTING_NOISE = 0.5  # the share of it that a fit has both early and at its end
+NOISES = (0.05, 0.15, 0.3, 0.5)  # standard deviations, times the root of the samples scored
+SPREADS = (0.01, 0.025, 0.06, 0.15)  # of the candidates' worth
+LATE_CHANGES = (0.01, 0.02, 0.06)  # of what full training adds
+LASTING_NOISE = 0.4  # the correlation between a fit's early noise and that at its end
 REACH = 0.4  # of a range: how far candidates may lie apart, and still score alike
 SMOOTH_SHARE = 0.8  # of the candidates' differences; the rest is each one's own
-LATE_CHANGE = 1.0  # the variance of what full training adds, against that of the early differences
-LEAST_SPREAD = 0.02
 
 
 class Seen(NamedTuple):
@@ -46,17 +47,23 @@ def estimate(ranges: Mapping[str, Range], candidates: Sequence[SettingValues], s
     who, fold, late, samples, scores = map(np.array, zip(*seen, strict=True))
     alike = SMOOTH_SHARE * _likeness(ranges, candidates) + (1 - SMOOTH_SHARE) * np.eye(len(candidates))
     same_fold, same_time = np.equal.outer(fold, fold), np.equal.outer(late, late)
-    together, noise = same_fold & same_time, NOISE / samples
-    first = together[0]
-    worth = alike * max(LEAST_SPREAD**2, scores[first].var() - noise[0])
+    together = (same_fold & same_time).astype(float)
+    noisy = (np.equal.outer(who, who) & same_fold) * np.where(same_time, 1, LASTING_NOISE) / samples
+    centred = scores - together @ scores / together.sum(axis=1)
 
-    covariance = worth[np.ix_(who, who)] * (1 + LATE_CHANGE * np.outer(late, late)) + together
-    covariance += (np.equal.outer(who, who) & same_fold) * np.where(same_time, 1, LASTING_NOISE) * noise
-    with_end = worth[:, who] * (1 + LATE_CHANGE * late)
-    weights = np.linalg.solve(covariance, with_end.T).T
-    means = weights @ (scores - together @ scores / together.sum(axis=1))
+    # The first axis of all that follows runs over the sizes.
+    noise, spread, change = np.square([*itertools.product(NOISES, SPREADS, LATE_CHANGES)]).T[..., None, None]
+    covariance = alike[np.ix_(who, who)] * (spread + change * np.outer(late, late)) + together + noise * noisy
+    with_end = alike[:, who] * (spread + change * late)
+    inverse = np.linalg.inv(covariance)
+    misfit = (centred @ inverse @ centred + np.linalg.slogdet(covariance).logabsdet) / 2
+    weights = np.exp(misfit.min() - misfit)
+    means = with_end @ inverse @ centred
+    mean = np.average(means, axis=0, weights=weights)
+    doubts = alike * (spread + change) - with_end @ inverse @ with_end.mT
+    doubts += (means - mean)[:, :, None] * (means - mean)[:, None, :]
     # Rounded, so that a last bit cannot change a choice between machines.
-    return Estimates(means.round(7), (worth * (1 + LATE_CHANGE) - weights @ with_end.T).round(10))
+    return Estimates(mean.round(7), np.average(doubts, axis=0, weights=weights).round(10))
 
 
 def _likeness(ranges: Mapping[str, Range], candidates: Sequence[SettingValues]) -> np.ndarray:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.search.late_winners import slow_kinds, total_epochs
+from orchestrator.search.late_winners import LOW_RATE, slow_kinds, total_epochs
 from orchestrator.study.methods import Method
 
-SCREENING_BUDGET = 1 / 3
+SCREENING_BUDGET = 1 / 4
 FEWEST_STEPS = 16  # before a candidate may be dropped, unless that is over half of its training
 FEWEST_SCORED = 60  # samples, before a candidate may be dropped
 CANDIDATES_A_FINALIST = 12
@@ -36,13 +36,14 @@ def in_thirds(count: int, folds: int) -> list[Rung]:
 
 
 def screened(count: int, method: Method, fold_sizes: Sequence[int]) -> list[Rung]:
-    """All briefly on few folds, the best third on twice the folds, the finalists in full, and the winner on all."""
+    """All briefly on few folds, those that stay close on more, the finalists in full, and the winner on all."""
     folds = len(fold_sizes)
-    finalists = 1 + max(1, len(slow_kinds(method))) + count // CANDIDATES_A_FINALIST
+    finalists = 1 + max(1, sum(kind is not LOW_RATE for kind in slow_kinds(method))) + count // CANDIDATES_A_FINALIST
     few = min(folds, max(round(folds / 4), 1 + int(np.searchsorted(np.cumsum(fold_sizes), FEWEST_SCORED))))
     return [
         Rung(SCREENING_BUDGET, count, few),
-        Rung(SCREENING_BUDGET, max(2, count // THIRDS), min(folds, 2 * few)),
+        Rung(SCREENING_BUDGET, max(2, count // 2), min(folds, 2 * few)),
+        Rung(SCREENING_BUDGET, max(2, count // 3), folds),
         Rung(1.0, min(count, finalists), few),
         Rung(1.0, 1, folds),
     ]

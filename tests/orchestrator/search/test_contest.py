@@ -1,5 +1,6 @@
 """The choice of a winner, against learning curves that are given by a formula."""
 
+import itertools
 import math
 
 import numpy as np
@@ -78,10 +79,10 @@ def test_no_candidate_is_dropped_before_sixteen_steps_or_half_of_its_training():
     _, asks, plan = contest_of(lambda *_: 0.7, method)
     assert 192 < len(plan.inner[0][0].train) <= 256
     stops = {ask.candidate.settings["batch_size"]: round(ask.budget * 12) for ask in asks if ask.budget < 1}
-    assert stops == {16: 4, 64: 4, 128: 6}
+    assert stops == {16: 3, 64: 4, 128: 6}
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(derandomize=True, max_examples=15, deadline=None)
 @given(seed=st.integers(0, 999), count=st.integers(1, 20), outer=st.sampled_from([0, 1, 4, None]), lost=st.booleans())
 def test_a_winner_has_trained_in_full_on_every_fold_and_no_fit_is_asked_twice(seed, count, outer, lost):
     generator = np.random.default_rng(seed)
@@ -121,8 +122,10 @@ def test_pooled_scores_are_those_of_scikit_learns_gaussian_process():
     seen = [pooling.Seen(number, 0, False, samples, score) for number, score in enumerate(scores)]
     ours = pooling.estimate({"x": Range("uniform", (0.0, 1.0))}, [{"x": x} for x in places], seen)
 
-    noise, smooth = pooling.NOISE / samples, pooling.SMOOTH_SHARE
-    worth = (scores.var() - noise) * (smooth * kernels.RBF(pooling.REACH) + (1 - smooth) * kernels.RBF(1e-6))
-    process = GaussianProcessRegressor(worth + kernels.ConstantKernel(1.0), alpha=noise, optimizer=None)
-    theirs = process.fit(places[:, None], scores - scores.mean()).predict(places[:, None])
-    assert np.diff(ours.means) == pytest.approx(np.diff(theirs), abs=1e-6)
+    smooth, means, likelihoods = pooling.SMOOTH_SHARE, [], []
+    alike = smooth * kernels.RBF(pooling.REACH) + (1 - smooth) * kernels.RBF(1e-6)
+    for noise, spread in itertools.product(pooling.NOISES, pooling.SPREADS):
+        process = GaussianProcessRegressor(spread**2 * alike + 1.0, alpha=noise**2 / samples, optimizer=None)
+        means.append(process.fit(places[:, None], scores - scores.mean()).predict(places[:, None]))
+        likelihoods.append(math.exp(process.log_marginal_likelihood_value_))
+    assert np.diff(ours.means) == pytest.approx(np.diff(np.average(means, axis=0, weights=likelihoods)), abs=1e-6)

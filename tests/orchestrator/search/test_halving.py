@@ -42,7 +42,8 @@ def test_outer_folds_share_their_screening_and_no_finishing_order_matters(tmp_pa
     tables = result_tables(schedule, ["a", "b"])
     for _, rows in tables["search"].groupby("outer"):
         assert (rows["budget"] < 1).sum() == 16 and 2 <= (rows["budget"] == 1).sum() <= 3
-        assert rows[rows["chosen"]]["inner_folds"].tolist() == [4] and rows[~rows["chosen"]]["inner_folds"].max() <= 2
+        assert rows[rows["chosen"]]["inner_folds"].tolist() == [4]
+        assert set(rows[~rows["chosen"] & (rows["budget"] == 1)]["inner_folds"]) == {1}
     assert all(3e-4 < search.winner.settings["lr"] < 3e-3 for search in schedule.searches)
 
     for again in (play(tmp_path / "shuffled", 7, samples=samples)[0], schedule_of(tmp_path / "in order", samples)):
