@@ -67,7 +67,7 @@ def prepared_run(
         earlier = _Earlier(folder, observer)
         if session and not (earlier.state and earlier.state.complete):
             done = earlier.state.fits_done if earlier.state else 0
-            session.start_early(max(sum(search.fits for search in plan.searches) - done, 1))
+            session.start_early(sum(search.fits for search in plan.searches) - done)
         apart = has_predictions(folder.path)
         cohort = prepare(
             plan.manifest, study.data, folder.prepared, workers=workers, progress=observer.preparing, apart=apart

@@ -1,7 +1,7 @@
 """Hands a schedule's jobs to an executor's trials, and decides what follows each one's end. It knows no Ray."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from orchestrator.errors import StudyFailed
@@ -81,6 +81,10 @@ class Dispatcher:
                 return None
         self._collect()
         return self._assign(trial)
+
+    def adopt(self, idle: Mapping[str, Claim]) -> None:
+        """Take over trials that are under way."""
+        self._trials |= {trial: _Trial([], claim, self._clock()) for trial, claim in idle.items()}
 
     def started(self, trial: str) -> None:
         self._trials[trial].started = self._clock()

@@ -1,4 +1,4 @@
-"""What runs fits, as the dispatcher sees it. Ray Tune is one executor; the tests have another."""
+"""What passes between the dispatcher and an executor, which runs trials. Ray Tune is one; the tests have another."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,13 +55,3 @@ class Work(Protocol):
         """Whether the trial is to repeat its assignment, as an idle one may."""
 
     def died(self, trial: str, cause: str) -> None: ...
-
-
-class Executor(Protocol):
-    def capacity(self) -> Capacity: ...
-
-    def probe(self, claim: Claim, workers: int) -> Reply | None:
-        """Ask a worker with this claim about its hardware, and warm up to `workers`. None: no answer yet, ask again."""
-
-    def run(self, work: Work) -> None:
-        """Return when the work is over."""

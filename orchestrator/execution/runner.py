@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from data_prep.cohort.prepared import Cohort
 from data_prep.owned_folder import WORKING_FOLDER
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
+from orchestrator.execution.first_contact import FirstContact
 from orchestrator.execution.session import Session
 from orchestrator.execution.versions import deciding_code, versions
 from orchestrator.execution.worker_monitor import WorkerMonitor
@@ -25,7 +27,7 @@ from orchestrator.storage.run_state import Provenance
 from orchestrator.study.named_files import with_texts
 from orchestrator.study.recipe_settings import corners_of
 from orchestrator.study.schema import Study
-from trainables.devices.description import Precision
+from trainables.devices.description import Hardware, Precision
 from trainables.recipes import catalogue
 
 SAVE_SECONDS = 2.0
@@ -101,22 +103,35 @@ class SearchRunner:
         provenance.versions = {
             name: _merged(provenance.versions.get(name, ""), now) for name, now in versions().items()
         }
-        scratch = session.start()
+        fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
+        scratch, joined = session.start(fits), session.address is not None
         from orchestrator.execution.data_access import DataSender
         from orchestrator.execution.tune_executor import TuneExecutor
 
-        joined = session.address is not None
         sender = DataSender(self._folder.path, self._cohort.pixels_file, self._copies, cluster=joined)
         executor = TuneExecutor(sender, study.resources.cpus_per_fit, scratch, joined=joined)
-        monitor = WorkerMonitor(study.resources, session.workers, self._observer.tell)
-        fits = replayed.fits_left if replayed else sum(plan.fits for plan in self._plans)
-        hardware = monitor.learn_hardware(executor, fits, self._show)
-        provenance.found_precision = provenance.found_precision or hardware.precision
-        schedule = replayed or self._schedule(hardware.precision)
+        monitor, schedule = WorkerMonitor(study.resources, session.workers, self._observer.tell), replayed
+
+        def begin(hardware: Hardware) -> Dispatcher:
+            nonlocal schedule
+            provenance.found_precision = provenance.found_precision or hardware.precision
+            schedule = schedule or self._schedule(hardware.precision)
+            return Dispatcher(schedule, monitor, saving.enter_context(self._saving(schedule, monitor, save)))
+
+        with ExitStack() as saving:
+            executor.run(FirstContact(monitor, fits, self._show, begin))
+        assert schedule
+        return schedule
+
+    @contextmanager
+    def _saving(
+        self, schedule: Schedule, monitor: WorkerMonitor, save: Callable[[Schedule, float | None], None]
+    ) -> Iterator[Callable[[Progress], None]]:
+        """Yield what shows progress and saves now and then. However the block ends, it saves once more."""
         next_save, board = 0.0, Board(self._folder.path, schedule)
 
         def checkpoint(seconds_left: float | None) -> None:
-            provenance.device = _merged(provenance.device, *monitor.devices)
+            self.provenance.device = _merged(self.provenance.device, *monitor.devices)
             self.store.trim_snapshots(spent_snapshots(schedule))
             save(schedule, seconds_left)
 
@@ -129,12 +144,11 @@ class SearchRunner:
                 next_save = started + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
 
         try:
-            executor.run(Dispatcher(schedule, monitor, report))
+            yield report
         finally:
             schedule.features.abandon()
             checkpoint(None)
             board.update(now=True)
-        return schedule
 
     def _keep_weights(self) -> None:
         """Check all weights before Ray starts, and copy published ones, as a moved folder may have no network."""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from data_prep.allocation import usable_memory
 from orchestrator.execution.start import WORKER_BYTES, offered_cpus, ray_session
-from orchestrator.execution.warm_up import warm_up
 from orchestrator.study.schema import Resources
 
 EARLY_MEMORY_SHARE = 0.25  # for workers, at most, while the scans are prepared
@@ -21,23 +20,18 @@ class Session(ExitStack):
     def started(self) -> bool:
         return self._scratch is not None
 
-    def start(self) -> Path:
+    def start(self, fits: int) -> Path:
         """Return Ray's scratch folder. Call from the main thread, while no other depends on the current folder."""
         if self._scratch is None:
-            self._scratch = self.enter_context(ray_session(self.address, self.workers, self._resources, lean=True))
+            session = ray_session(self.address, self.workers, self._resources, warm_workers=self._workers_for(fits))
+            self._scratch = self.enter_context(session)
         return self._scratch
 
     def start_early(self, fits: int) -> None:
-        """Let a private Ray's workers import torch while the caller goes on. A cluster's nodes may cost money."""
-        cpus = self._resources.cpus_per_fit
-        workers = min(self.workers or offered_cpus(cpus) // cpus, fits)
-        if self.address is not None or workers * WORKER_BYTES > EARLY_MEMORY_SHARE * usable_memory():
-            return
-        self.start()
-        import ray
+        """Let a private Ray's workers import torch while the caller goes on. A cluster is joined only when needed."""
+        if self.address is None and self._workers_for(fits) * WORKER_BYTES <= EARLY_MEMORY_SHARE * usable_memory():
+            self.start(fits)
 
-        # A worker that has run without a GPU is not given one later.
-        if self._resources.gpus_per_fit == 0 or "GPU" not in ray.cluster_resources():
-            task = ray.remote(num_cpus=cpus, max_retries=0)(warm_up)
-            for _ in range(workers):
-                task.remote()
+    def _workers_for(self, fits: int) -> int:
+        cpus = self._resources.cpus_per_fit
+        return max(1, min(self.workers or offered_cpus(cpus) // cpus, fits))

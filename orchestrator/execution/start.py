@@ -83,9 +83,12 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def ray_session(
-    address: str | None, workers: int | None, resources: "Resources", *, lean: bool = False
+    address: str | None, workers: int | None, resources: "Resources", *, warm_workers: int = 0
 ) -> Iterator[Path]:
-    """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only."""
+    """Yield a scratch folder while Ray is up. This sets the process's environment, so it suits a command only.
+
+    With `warm_workers`, a private Ray is made lean, and starts so many at once.
+    """
     refuse_windows()
     if address not in (None, "auto"):
         _require_listening(str(address))
@@ -96,8 +99,8 @@ def ray_session(
             os.environ.update(PRIVATE | few_threads(cpus_per_fit) | hidden_gpus())
         import ray
 
-        if lean and address is None:
-            make_lean()
+        if warm_workers and address is None:
+            make_lean(warm_workers, on_gpus=resources.gpus_per_fit != 0)
         try:
             # Ray puts the current folder on the workers' path, where a user's data_prep.py would shadow ours.
             with contextlib.chdir(scratch):

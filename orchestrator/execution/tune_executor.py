@@ -8,23 +8,20 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.execution.class_cache import DEFAULT_ENV_VARS
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 
 from data_prep.errors import InputError
-from orchestrator.errors import StudyFailed
 from orchestrator.execution.cluster import Cluster
 from orchestrator.execution.data_access import DataSender
 from orchestrator.execution.executor import Assignment, Reply, Work
 from orchestrator.execution.lean_ray import give_trials_no_environment
-from orchestrator.execution.slots import Capacity, Claim
-from orchestrator.execution.worker import FitTrial, TrialInput, WrongVersions, probe_worker
+from orchestrator.execution.slots import Capacity
+from orchestrator.execution.worker import FitTrial, TrialInput, WrongVersions
 from orchestrator.search.fits import Fit
 from orchestrator.search.gathering import Chunk
 
 SURVEY_SECONDS = 1.0
-PROBE_RETRIES = 8
 
 
 class _LeaveTune(BaseException):
@@ -41,28 +38,9 @@ class TuneExecutor:
         self._sender = sender
         if not joined:
             give_trials_no_environment()
-        self._probes: dict[Claim, list[Any]] = {}
 
     def capacity(self) -> Capacity:
         return self._cluster.capacity()
-
-    def probe(self, claim: Claim, workers: int) -> Reply | None:
-        if claim not in self._probes:
-            # With a trial's own environment, Ray hands these workers on to the trials, torch imported.
-            task = ray.remote(probe_worker).options(
-                num_cpus=claim.cpus,
-                num_gpus=claim.gpus,
-                max_retries=PROBE_RETRIES,
-                runtime_env={"env_vars": DEFAULT_ENV_VARS},
-            )
-            # It ends a worker that has held a GPU, so there one is enough.
-            given = self.input_for(Assignment(claim))
-            self._probes[claim] = [task.remote(given) for _ in range(1 if claim.gpus else workers)]
-        ready, _ = ray.wait(self._probes[claim], timeout=SURVEY_SECONDS)
-        try:
-            return _unless_wrong_versions(ray.get(ready[0])) if ready else None
-        except ray.exceptions.RayError as error:
-            raise StudyFailed(f"No worker could be started.\n{error}") from None
 
     def run(self, work: Work) -> None:
         bridge = _Bridge(self, work)
@@ -129,19 +107,15 @@ class _Bridge:
         return None
 
     def replied(self, trial: str, reply: Reply | WrongVersions) -> bool:
-        if not (repeats := self.work.replied(trial, _unless_wrong_versions(reply))):
+        if isinstance(reply, WrongVersions):
+            raise InputError(reply.message)
+        if not (repeats := self.work.replied(trial, reply)):
             self.live.discard(trial)
         return repeats
 
     def died(self, trial: str, cause: str) -> None:
         self.live.discard(trial)
         self.work.died(trial, cause)
-
-
-def _unless_wrong_versions(reply: Reply | WrongVersions) -> Reply:
-    if isinstance(reply, WrongVersions):
-        raise InputError(reply.message)
-    return reply
 
 
 class _Adapter:

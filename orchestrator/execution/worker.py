@@ -1,4 +1,4 @@
-"""What runs on a worker: the probe of its hardware, and the Tune trial that fits, encodes samples or idles."""
+"""What runs on a worker: the Tune trial that fits, encodes samples or idles."""
 
 import gc
 import os
@@ -49,10 +49,6 @@ class TrialInput:
 @dataclass(frozen=True)
 class WrongVersions:
     message: str
-
-
-def probe_worker(given: TrialInput) -> Reply | WrongVersions:
-    return _set_up(given) or _reply(given.claim)
 
 
 class FitTrial(tune.Trainable):

@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable
 
 from orchestrator.errors import StudyFailed
-from orchestrator.execution.executor import Executor, Reply
+from orchestrator.execution.executor import Reply
 from orchestrator.execution.slots import Capacity, Claim, Slots
-from orchestrator.progress import Progress, counted, duration
+from orchestrator.progress import counted, duration
 from orchestrator.study.schema import Resources
-from trainables.devices.description import Hardware
 
 START_UP_SECONDS = 30  # a worker that takes longer is worth a word
 LONGEST_START_UP_SECONDS = 300
@@ -33,20 +32,6 @@ class WorkerMonitor:
         self._told: set[str] = set()
         self._nodes_with_working_gpu: set[str] = set()
         self._last_busy = self._last_node = self._last_excused = clock()
-
-    def learn_hardware(self, executor: Executor, fits: int, report: Callable[[Progress], None]) -> Hardware:
-        """Wait for a first worker, which on an autoscaler also starts the first node."""
-        while True:
-            self.note_capacity(executor.capacity())
-            claim = self.slots.claim()
-            slots = self.slots.count(claim)
-            report(Progress(nodes=len(self.slots.capacity.nodes), slots=slots, waiting=self.waiting_for(claim)))
-            if reply := executor.probe(claim, min(max(slots, 1), fits)):
-                self.note_capacity(executor.capacity())
-                self.note_reply(reply)
-                # A node that has just come may have a GPU, which a claim of CPUs alone did not look at.
-                if self.slots.claim().gpus <= claim.gpus:
-                    return reply.hardware
 
     def note_capacity(self, capacity: Capacity) -> None:
         if self.slots.capacity.nodes.keys() - capacity.nodes.keys():

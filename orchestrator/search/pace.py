@@ -29,6 +29,11 @@ class Pace:
     def mean(self) -> float:
         return self._seconds / self._work
 
+    @property
+    def lately(self) -> float:
+        """For fits so quick that a worker's imports would long swamp the mean."""
+        return statistics.median_low(self._recent[False] or self._recent[True])
+
     def note(self, fit: Fit, seconds: float) -> None:
         self.fits += 1
         self._seconds += seconds

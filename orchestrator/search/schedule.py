@@ -104,7 +104,8 @@ class Schedule:
         for method, left in work.items():
             alike = [name for name in self._paces if (name in self.linear) == (method in self.linear)]
             if known := [method] if method in self._paces else alike:
-                seconds += left * statistics.fmean(self._paces[name].mean for name in known)
+                paces = [self._paces[name] for name in known]
+                seconds += left * statistics.fmean(one.lately if method in self.linear else one.mean for one in paces)
             elif left > 0 and method not in self.linear:
                 return None
         return seconds or None

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 from tests.clusters.loopback_cluster import ADDRESS, LoopbackCluster
 from tests.cohorts import linear_study, nestfold, start_nestfold, study_file, table
+from tests.in_process import command, without_ray_or_figures
 
 # Logical GPUs have no memory, so a node plays a card of 10 GB, and the recipe notes the share that each fit was given.
 PLAYED_CARD = """\
@@ -47,6 +49,14 @@ def linear(classes, log: str = "", gigabytes: float = 1.0,
     if gigabytes > 10 * bundle["GPU"]:
         raise torch.OutOfMemoryError("played")
     return nn.Sequential(nn.AdaptiveAvgPool3d(4), nn.Flatten(), nn.Linear(64, classes))
+"""
+FROZEN = """\
+from torch import nn
+from trainables.contract.linear import LinearRecipe
+
+class Frozen(LinearRecipe):
+    def encoder(self, task):
+        return nn.Sequential(nn.AdaptiveAvgPool3d(4), nn.Flatten())
 """
 ONLOOKER = """\
 import sys, ray
@@ -88,8 +98,8 @@ def test_a_late_node_is_sent_all_it_needs_its_card_is_shared_and_a_strange_one_i
         driver = start(2.0, {"lr": {"log": [1e-3, 1e-1]}}, search={"candidates": 3}, folds={"outer": 3})
         assert any("no worker node yet" in line for line in driver.stdout)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [*cluster.prefix, sys.executable, "-c", ONLOOKER, ADDRESS]
-        onlooker = subprocess.Popen(command, env=cluster.env, text=True, **pipes)
+        looking = [*cluster.prefix, sys.executable, "-c", ONLOOKER, ADDRESS]
+        onlooker = subprocess.Popen(looking, env=cluster.env, text=True, **pipes)
         print(file=onlooker.stdin, flush=True)
         assert next(line for line in onlooker.stdout if line.istitle()) == "True\n", "a waiting study is another driver"
         cluster.add_node(cpus=2, gpus=1, PYTHONPATH=str(tmp_path))
@@ -108,6 +118,16 @@ def test_a_late_node_is_sent_all_it_needs_its_card_is_shared_and_a_strange_one_i
         said = finish(start(7.0, {"batch_size": 24}, resources={"gpus_per_fit": 0.5}, folds={"outer": 2}))
         assert "ran out of GPU memory" in said and [share for share, _, _ in fits_of(7.0)][-2:] == [1, 1]
         assert {json.loads(one)["batch_size"] for one in table(folder / "run", "fits")["settings"]} == {24}
+
+        (folder / "frozen.py").write_text(FROZEN)
+        study = study_file(folder, {"frozen": {"recipe": "frozen.py:Frozen"}}, folds={"outer": 3})
+        nestfold("run", study, "--out", folder / "sent", "--address", ADDRESS, **joined)
+        assert len(list(folder.glob(".nestfold-cache/features/*/*.npz"))) == 72
+        shutil.rmtree(folder / ".nestfold-cache")
+        with without_ray_or_figures():
+            command("run", study, "--out", folder / "here")
+        sent, here = (table(folder / name, "predictions")["p_ill"].astype(float) for name in ("sent", "here"))
+        assert len(sent) == 72 and list(sent) == pytest.approx(list(here), abs=1e-6)
 
         other = tmp_path / "other" / "nestfold-0.0.1.dist-info"
         other.mkdir(parents=True)

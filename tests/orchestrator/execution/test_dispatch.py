@@ -11,15 +11,17 @@ from hypothesis import strategies as st
 from orchestrator.errors import StudyFailed
 from orchestrator.execution.dispatch import Dispatcher
 from orchestrator.execution.executor import Assignment, Reply
+from orchestrator.execution.first_contact import FirstContact
 from orchestrator.execution.slots import Capacity, Claim
 from orchestrator.execution.worker_monitor import WorkerMonitor
+from orchestrator.search.gathering import Chunk
 from orchestrator.storage.records import FitStore
-from tests.orchestrator.plans import played_result, schedule_of
+from tests.orchestrator.plans import PIXELS, played_features, played_result, schedule_of
 from trainables.devices.description import Hardware
 
 HEAD, CPU_NODE, GPU_NODE = Claim(0, 0), Claim(4, 0), Claim(8, 1)
 CPU, CARD = Hardware("a processor", "float32"), Hardware("a card", "bfloat16", 16 * 2**30)
-SMALL = {"search": {"candidates": 3}, "folds": {"outer": 3}}
+SMALL = {"search": {"candidates": 3, "design": "thirds"}, "folds": {"outer": 3}}
 
 
 @dataclass
@@ -37,30 +39,27 @@ class Placed:
 class Simulation:
     """An executor. Each tick is a second; a node that an autoscaler adds takes 5, and leaves after 10 idle ones."""
 
-    def __init__(self, folder, nodes, launchable=(), most=0, card=CARD, **sections):
-        self.schedule, self.store = schedule_of(folder, **{**SMALL, **sections}), FitStore(folder)
+    def __init__(self, folder, nodes, launchable=(), most=0, card=CARD, schedule=None, **sections):
+        self.schedule, self.store = schedule or schedule_of(folder, **{**SMALL, **sections}), FitStore(folder)
         self.nodes, self.launchable, self.most, self.card = dict(nodes), launchable, most, card
         self.now, self.told, self.reports, self.trials, self.history = 0.0, [], [], {}, []
         self.names, self.last_used, self.asked_at = map(str, itertools.count()), {}, None
         self.seconds, self.outcome, self.each_tick = lambda fit: 2, lambda fit, claim: "kept", lambda: None
         self.workers_start, self.other_drivers = True, False
-        self.recorded_seconds, self.batches = 2.0, []
+        self.recorded_seconds, self.batches, self.peak_gpu_bytes = 2.0, [], 7 * 2**30
         self.monitor = WorkerMonitor(self.schedule.maker.study.resources, None, self.told.append, lambda: self.now)
 
     def study(self):
-        self.monitor.learn_hardware(self, self.schedule.fits_left, self.reports.append)
-        self.work = Dispatcher(self.schedule, self.monitor, self.reports.append)
+        def begin(hardware):
+            return Dispatcher(self.schedule, self.monitor, self.reports.append)
+
+        self.work = FirstContact(self.monitor, self.schedule.fits_left, self.reports.append, begin)
         self.run(self.work)
         return self.schedule
 
     def capacity(self):
         room = max(0, self.most - len(self.nodes) + 1)
         return Capacity(dict(self.nodes), self.launchable, room, other_drivers=self.other_drivers)
-
-    def probe(self, claim, workers):
-        node = self.room_for(claim)
-        self.tick(asked=node is None)
-        return node and self.reply(node, claim)
 
     def run(self, work):
         while not work.over:
@@ -80,7 +79,7 @@ class Simulation:
 
     def finish(self, name, trial, outcome):
         fit, claim, jobs = trial.fit, trial.assignment.claim, trial.assignment.jobs
-        if outcome == "kept":
+        if outcome == "kept" and not isinstance(fit, Chunk):
             self.store.keep(fit.key, played_result(self.schedule, fit), self.recorded_seconds)
             if trial.kept + 1 < len(jobs):
                 trial.kept += 1
@@ -88,6 +87,8 @@ class Simulation:
                 self.history.append((trial.fit, claim))
                 return
         reply = replace(self.reply(trial.node, claim), outcome=outcome, not_begun=len(jobs[trial.kept + 1 :]))
+        if isinstance(fit, Chunk):
+            reply = replace(reply, encoded=played_features(PIXELS, fit.rows), seconds=len(fit.rows) / 10)
         if outcome == "dies":
             self.work.died(name, "killed")
         elif self.work.replied(name, reply):
@@ -95,7 +96,7 @@ class Simulation:
         del self.trials[name]
 
     def reply(self, node, claim):
-        return Reply(node, f"host-{node}", self.card if claim.gpus else CPU, peak_gpu_bytes=7 * 2**30)
+        return Reply(node, f"host-{node}", self.card if claim.gpus else CPU, peak_gpu_bytes=self.peak_gpu_bytes)
 
     def room_for(self, claim):
         for name, node in self.nodes.items() if self.workers_start else ():
@@ -128,7 +129,8 @@ def is_last_refit(fit):
 
 
 def test_a_cluster_grows_from_none_to_its_limit_and_shrinks_for_a_last_long_fit(tmp_path):
-    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=3, search={"candidates": 9}, precision="float32")
+    search = {"candidates": 9, "design": "thirds"}
+    cluster = Simulation(tmp_path, {"head": HEAD}, [GPU_NODE], most=3, search=search, precision="float32")
     cluster.seconds = lambda fit: 200 if is_last_refit(fit) else 6
     assert cluster.study().complete
     nodes = [report.nodes - 1 for report in cluster.reports]
@@ -170,6 +172,13 @@ def test_nodes_whose_workers_never_start_end_the_wait(tmp_path, since, nodes_las
     assert 420 <= cluster.now < 440 and bool(cluster.history) == bool(since)
 
 
+def test_workers_that_die_as_they_start_end_the_study_with_the_cause(tmp_path):
+    cluster = Simulation(tmp_path, {"head": CPU_NODE})
+    cluster.each_tick = lambda: [cluster.finish(*trial, "dies") for trial in list(cluster.trials.items())]
+    with pytest.raises(StudyFailed, match=r"No worker could be started\.\nkilled"):
+        cluster.study()
+
+
 def test_a_study_waits_its_turn_behind_another_however_long_that_takes(tmp_path):
     cluster = Simulation(tmp_path, {"head": CPU_NODE}, resources={"wait_minutes": 2})
     cluster.workers_start, cluster.other_drivers = False, True
@@ -196,7 +205,7 @@ def test_a_fit_that_brings_its_nodes_down_fails_alone(tmp_path):
 
     def each_tick():
         for name, trial in list(cluster.trials.items()):
-            if trial.node and trial.fit is cluster.history[0][0]:
+            if trial.node and trial.fit and trial.fit is cluster.history[0][0]:
                 cluster.monitor.node_losses.append(cluster.now)
                 cluster.finish(name, trial, "dies")
 
@@ -287,7 +296,7 @@ def test_progress_holds_the_best_inner_scores_and_nothing_of_the_outer_fits(tmp_
     cluster.seconds = lambda fit: 50 if fit.request.keep_model else 2
     schedule = cluster.study()
     best = sum(search.winner.scores[1.0] for search in schedule.searches) / 3
-    assert cluster.reports[1].methods[0].best_inner_score is None
+    assert next(report for report in cluster.reports if report.methods).methods[0].best_inner_score is None
     assert [report.methods[0].best_inner_score for report in cluster.reports[-30:]] == [pytest.approx(best)] * 30
     assert f"best inner auroc so far {best:.3f}" in cluster.reports[-1].details()[1]
     [method] = schedule.progress()
@@ -309,5 +318,5 @@ def test_whatever_nodes_come_and_go_each_fit_is_kept_once_and_the_same_settings_
     cluster.each_tick = take_a_node_back
     stormy = cluster.study()
     assert stormy.complete and stormy.records.keys() == calm.records.keys()
-    assert [search.winner for search in stormy.searches] == [search.winner for search in calm.searches]
+    assert [vars(search.winner) for search in stormy.searches] == [vars(search.winner) for search in calm.searches]
     assert all(report.busy_slots <= report.slots for report in cluster.reports)

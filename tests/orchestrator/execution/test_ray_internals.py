@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import execution
+from orchestrator.execution import lean_ray
 from orchestrator.execution.node import keep_private
 
 pytestmark = pytest.mark.slow
@@ -30,8 +31,7 @@ READ_IN = {
     "RAY_AUTH_TOKEN": "core/src/ray/raylet/raylet",
     "RAY_enable_metrics_collection": "core/src/ray/raylet/raylet",
     "RAY_task_events_report_interval_ms": "core/src/ray/raylet/raylet",
-    "RAY_enable_worker_prestart": "core/src/ray/raylet/raylet",
-    "RAY_prestart_worker_first_driver": "core/src/ray/raylet/raylet",
+    "RAY_preload_python_modules": "core/src/ray/raylet/raylet",
     "RAY_kill_idle_workers_interval_ms": "core/src/ray/raylet/raylet",
     "RAY_memory_monitor_refresh_ms": "core/src/ray/raylet/raylet",
 }
@@ -69,6 +69,18 @@ def test_the_start_hook_replaces_names_that_ray_still_uses(ray, monkeypatch):
     assert "self.start_api_server(" in inspect.getsource(node.Node.start_head_processes)
 
 
+def test_a_lean_ray_replaces_names_that_ray_still_uses(ray):
+    from ray._private import node, services
+
+    starting = inspect.getsource(node.Node.start_head_processes) + inspect.getsource(node.Node.start_ray_processes)
+    assert all(f"self.{name}(" in starting for name in lean_ray.NOT_STARTED)
+    raylet = inspect.getsource(services.start_raylet)
+    assert all(
+        word in raylet
+        for word in ("--dashboard_agent_command=", "--num_prestart_python_workers=", "get_dashboard_dependency_error(")
+    )
+
+
 def test_a_bootstrap_file_at_home_keeps_ray_from_asking_clouds_who_hosts_it(ray, monkeypatch, tmp_path):
     from ray._common.usage import usage_lib
 
@@ -81,15 +93,14 @@ def test_a_bootstrap_file_at_home_keeps_ray_from_asking_clouds_who_hosts_it(ray,
     assert "~/ray_bootstrap_config.yaml" in caller.read_text()
 
 
-def test_a_probe_has_a_trials_environment_so_that_its_worker_is_reused(ray, monkeypatch):
+def test_a_private_rays_trials_have_no_environment_so_that_they_get_the_warm_workers(ray, monkeypatch):
     from ray.tune.execution import class_cache
 
-    from orchestrator.execution.tune_executor import DEFAULT_ENV_VARS
-
-    for name in class_cache.ENV_VARS_TO_PROPAGATE:
-        monkeypatch.delenv(name, raising=False)
-    trial = class_cache._ActorClassCache().get(type("Trial", (), {}))
-    assert trial._default_options["runtime_env"] == {"env_vars": DEFAULT_ENV_VARS}
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "one of those that Tune passes on")
+    for name in ("DEFAULT_ENV_VARS", "ENV_VARS_TO_PROPAGATE"):
+        monkeypatch.setattr(class_cache, name, getattr(class_cache, name).copy())
+    lean_ray.give_trials_no_environment()
+    assert not class_cache._ActorClassCache().get(type("Trial", (), {}))._default_options["runtime_env"]
 
 
 def test_tune_still_calls_the_hooks_that_only_save_time_and_memory(ray):

@@ -51,6 +51,13 @@ def test_a_share_follows_the_largest_fit_measured_and_doubles_to_one_card():
     assert [slots.enlarge("m", slots.claim("m"), gpu=True) for _ in range(3)] == [True, True, False]
 
 
+def test_fits_without_a_gpu_use_the_cpus_that_a_cards_fit_leaves():
+    slots = slots_of([GPU_NODE])
+    network, linear = slots.claim("m"), slots.claim("t", cpu_only=True)
+    assert slots.admits(linear, [network, *[linear] * 6]) and not slots.admits(linear, [network, *[linear] * 7])
+    assert slots.admits(network, [linear] * 7) and not slots.admits(network, [network, linear])
+
+
 def test_a_share_that_the_user_set_is_not_measured_away():
     slots = slots_of([GPU_NODE], gpus_per_fit=0.3)
     slots.measured("m", 1, CARD)
