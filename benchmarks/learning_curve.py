@@ -50,11 +50,12 @@ def doubled_scores(study: Study, run: Path, manifest: Path, epochs: float) -> It
         rows = with_further_rows(study, manifest, round(len(folds) * (1 - 1 / folds.nunique())))
         rows.to_csv(file := Path(scratch, "manifest.csv"), index=False)
         doubled = study.model_copy(update={"data": study.data.model_copy(update={"manifest": file})})
-        cohort = StudyPlan.of(doubled).prepare(Path(scratch, "prepared"), Observer(), 1)
+        plan = StudyPlan.of(doubled)
+        cohort = plan.prepare(Path(scratch, "prepared"), Observer(), 1)
         outer = cohort.samples["sample"].map(folds).to_numpy()
         assert np.isfinite(outer).sum() == len(folds), "the study's samples must keep their names"
         print("Added:", cohort.samples["label"][np.isnan(outer)].value_counts().to_dict(), flush=True)
-        maker = FitMaker(doubled, cohort, hardware.describe().precision)
+        maker = FitMaker(plan.study, cohort, hardware.describe().precision)
         for fold in sorted(set(folds)):
             test = np.flatnonzero(outer == fold)
             split = Split(0, np.flatnonzero(outer != fold), {str(fold): test})
