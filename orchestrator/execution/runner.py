@@ -31,7 +31,7 @@ from trainables.devices.description import Hardware, Precision
 from trainables.recipes import catalogue
 
 SAVE_SECONDS = 2.0
-SAVING_SHARE = 0.02  # of the driver's time, at most, however large the study
+SAVING_SHARE = 0.01  # of the driver's time, at most, however large the study
 
 
 class SearchRunner:

@@ -15,7 +15,7 @@ from orchestrator.search.pace import LONGEST_TRIAL_SECONDS, fair_share
 from orchestrator.storage.feature_files import RowWriter, is_sound
 
 FIRST_CHUNK_ROWS = 2  # until the pace is known
-CHUNK_BYTES = 2**25  # of features, which travel back in one reply
+CHUNK_BYTES = 2**23  # of features, which travel back in one reply
 NO_PLACES = np.empty(0, np.float16)
 
 
