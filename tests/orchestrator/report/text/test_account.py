@@ -17,7 +17,9 @@ def methods_text(run):
 
 
 def test_the_methods_paragraph_follows_the_study(run):
-    assert re.search("pretrained weights in a local file.*other outer folds.*screened", methods_text(run))
+    assert re.search("pretrained weights in a local file.*other outer folds.*halving", methods_text(run))
+    edit_state(run, lambda state: state["study"]["search"].update(design="screening"))
+    assert re.search("other outer folds.*screened.*Gaussian process", methods_text(run))
     edit_state(run, lambda state: state["study"]["folds"].update(inner=4))
     edit_state(run, lambda state: state["study"]["methods"]["plain"].update(pretrained=False, weights=None, lr=0.1))
     edit_table(run, "search", lambda rows: rows.assign(budget=1.0))
