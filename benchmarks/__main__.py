@@ -35,6 +35,8 @@ def main() -> None:
         "report",
         "scale",
         "shortcuts",
+        "replay",
+        "replay_samplers",
         "copies",
         "ensemble",
         "averaging",

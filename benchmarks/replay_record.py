@@ -19,6 +19,7 @@ import pandas as pd
 from scipy.stats import qmc
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.replay_curves import NETWORK, RANGES
 from orchestrator.observer import Observer
 from orchestrator.search.fits import Fit, FitMaker
 from orchestrator.search.study_plan import StudyPlan
@@ -30,9 +31,6 @@ from trainables.inference.prediction import predict_groups
 from trainables.training.fit import PreparedFit
 from trainables.training.loop import StageRun
 
-NETWORK = {"recipe": "contrastive", "loss": "ce", "depth": 10, "width": 8}
-RANGES = {"lr": {"log": [1e-4, 3e-2]}, "symmetries": {"choice": ["none", "all"]}}
-RANGES |= {"batch_size": {"choice": [16, 32, 64]}, "augment": {"choice": [False, True]}}
 SCORED_EPOCHS = (1, 2, 3, 4, 5, 6, 8, 9, 12, 15, 18)
 NODULE_PATIENTS = 200
 
