@@ -30,11 +30,11 @@ class TimmMaps(nn.Module):
         guard_convolutions(model)
         if weights is None:
             _draw_fixed_weights(model)
-        has_patches = getattr(model, "dynamic_img_size", False)
-        step = model.patch_embed.patch_size[0] if has_patches else USUAL_STRIDE
+        self._is_vit = getattr(model, "dynamic_img_size", False)
+        step = model.patch_embed.patch_size[0] if self._is_vit else USUAL_STRIDE
         steps = size / max(map(max, planes)) / step
         self._sizes = {plane: tuple(step * max(1, round(edge * steps)) for edge in plane) for plane in planes}
-        if has_patches:  # else it would resample its position embeddings in every pass
+        if self._is_vit:  # else it would resample its position embeddings in every pass
             model.set_input_size(max(self._sizes.values(), key=sum))
         elif config.get("fixed_input_size"):
             self._sizes = dict.fromkeys(planes, tuple(config["input_size"][1:]))
@@ -61,7 +61,10 @@ class TimmMaps(nn.Module):
         pictures = functional.interpolate(pictures, size, mode="bilinear", antialias=True)
         inputs = torch.addcmul(self.encoder.shift, pictures, self.encoder.scale)
         return self.encoder.model.forward_intermediates(
-            inputs.contiguous(memory_format=torch.channels_last), indices=depths, norm=True, intermediates_only=True
+            inputs.contiguous(memory_format=torch.channels_last),
+            indices=depths,
+            norm=self._is_vit,
+            intermediates_only=True,
         )
 
 

@@ -11,10 +11,9 @@ from trainables.networks.timm_maps import TimmMaps
 from trainables.networks.views import Views
 from trainables.recipes.probe_settings import ProbeSettings
 
-SPREAD_WEIGHT = 2.0  # spreads differ less between samples than means do, and the head scales both by one factor
 CENTRE_REACH = 0.35  # the SD of a Gaussian, where the sample's edges are at -1 and 1
 MAP_EDGES = {2: 16, 3: 8}  # by the number of axes
-PATTERNS = 12
+PATTERNS = 16
 PIXELS_A_PASS = 2**17  # more would leave a CPU's cache
 
 
@@ -66,7 +65,7 @@ class ProbeEncoder(nn.Module):
             mean = (maps * in_picture).sum(dim=(4, 5), keepdim=True)
             squares = (maps - mean).square()
             spread = ((squares * in_picture).sum(dim=(4, 5), keepdim=True) + 1e-6).sqrt()
-            for values in (maps, SPREAD_WEIGHT * squares / spread):  # the latter average to the spread
+            for values in (maps, squares / spread):  # the latter average to the spread
                 pooled = (values * weight).sum(dim=(3, 4, 5), keepdim=True)
                 features.append(pooled.flatten(1))
                 shares.append(_on_grid(((values - pooled) * weight).detach().flatten(1, 2), depths[0].shape[4:]))

@@ -30,9 +30,9 @@ def test_features_are_the_mean_and_spread_of_timms_own_maps(tmp_path, model, dep
 
     mean, std = (torch.tensor(reference.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     inputs, expected = (torch.tensor(pixels) / 255 - mean) / std, []
-    for maps in reference.forward_intermediates(inputs, depths, norm=True, intermediates_only=True):
+    for maps in reference.forward_intermediates(inputs, depths, norm=is_vit, intermediates_only=True):
         maps = functional.rms_norm(maps.detach(), maps.shape[1:], eps=0)
-        expected += [maps.mean(dim=(2, 3)), 2 * maps.std(dim=(2, 3), correction=0)]
+        expected += [maps.mean(dim=(2, 3)), maps.std(dim=(2, 3), correction=0)]
     np.testing.assert_allclose(found["features"], torch.cat(expected, dim=1), atol=3e-3)
 
 
