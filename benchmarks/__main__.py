@@ -28,6 +28,7 @@ def prepared_pixels(data: Path, scratch: Path) -> list[str]:
 def main() -> None:
     names = (
         "race",
+        "probe",
         "fit",
         "optimiser",
         "preparation",
@@ -48,6 +49,7 @@ def main() -> None:
     vessels = [options.data / "vesselmnist3d"]
     arguments = {"race": vessels, "shortcuts": vessels, "preparation": [options.data], "registration": [options.data]}
     arguments["averaging"] = ["vessels", *vessels]
+    arguments["probe"] = [options.data / "edd2020"]
     arguments["copies"] = [options.data]
     with tempfile.TemporaryDirectory() as scratch:
         if "fit" in options.only:
