@@ -10,6 +10,7 @@ from data_prep.errors import InputError
 from data_prep.manifest.bids import bids_root, rows_from_bids
 from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
+from data_prep.manifest.locating import locate
 from data_prep.manifest.naming import label_key, legible, usual_spellings
 from data_prep.manifest.parts import part_numbers
 from data_prep.manifest.table import read_table, write_table
@@ -23,11 +24,12 @@ from orchestrator.sizing.first_study import size_study
 from orchestrator.sizing.rehearsal import Outline
 from orchestrator.study.first_draft import data_text, design_text, paper_text
 from orchestrator.study.first_methods import PAPER_DATA, PAPER_MODELS, PAPER_SPLIT, Design
+from orchestrator.study.reading import build_study
 from trainables.networks.pretrained import why_unavailable
 
 MANIFEST_FILE = "manifest.csv"
 OUTER_FOLDS, FEWEST_FOLDS = 5, 3
-MOST_OUTLIERS = 50
+MOST_OUTLIERS, MOST_OWN_FOLDS, SCANS_TIMED = 50, 100, 12
 USUAL_MINUTES, MOST_MINUTES = 10, 100_000
 
 
@@ -87,7 +89,9 @@ def start_study(
         models = PAPER_MODELS[proposal.kind]
     else:
         start = Design(folds, variables.taken)
-        outline = _outline(table, manifest, roles, file_columns, about_table, proposal)
+        written = {one.key: one.value for one in [*about_table, *proposal.settings] if one.is_set}
+        data = build_study({"data": written, **start.sections()}, out.parent).data
+        outline = _outline(table, folder, roles, file_columns, data, proposal.kind)
         sized = size_study(outline, start, minutes or USUAL_MINUTES)
         methods, plan = design_text(sized.design, variables.offered, " ".join(sized.words)), sized.words
         to_do += _about_variables(variables)
@@ -144,18 +148,18 @@ def _folds(table: pd.DataFrame, roles: dict[str, str], outer: int, paper_for: Ki
 
 
 def _outline(
-    table: pd.DataFrame,
-    manifest: Path,
-    roles: dict[str, str],
-    files: FileColumns,
-    about: list[Setting],
-    proposal: Proposal,
+    table: pd.DataFrame, folder: Path, roles: dict[str, str], files: FileColumns, data: DataSettings, kind: Kind
 ) -> Outline:
-    data = {one.key: one.value for one in [*about, *proposal.settings] if one.is_set and one.key != "positive"}
-    naming = [roles["sample"]] if "sample" in roles else [*files.scans[:1], *filter(None, [roles.get("region")])]
-    samples = table.drop_duplicates(naming) if naming else table
-    settings = DataSettings.model_validate(data | {"manifest": manifest})
-    return Outline(settings, proposal.kind, len(samples), list(samples[roles["fold"]]) if "fold" in roles else None)
+    naming = [*files.scans[:1], *filter(None, [roles.get("region"), files.mask if data.crop else None])]
+    naming += [roles[axis] for axis in "xyz" if data.crop == "point" and axis in roles]
+    samples = table.drop_duplicates([roles["sample"]] if "sample" in roles else naming or None)
+    examples = samples.iloc[:: len(samples) // SCANS_TIMED + 1].copy()
+    for header in filter(None, [*files.scans, files.mask]):
+        examples[header] = [cell and str(locate(cell, folder)) for cell in examples[header]]
+    folds = set(samples[roles["fold"]]) if "fold" in roles else set()
+    own_folds = list(samples[roles["fold"]]) if "" not in folds and 2 <= len(folds) <= MOST_OWN_FOLDS else None
+    rows = [dict(zip(table.columns, cells, strict=True)) for cells in examples.to_numpy()]
+    return Outline(data, kind, len(samples), own_folds, rows)
 
 
 def _rows_in(folder: Path, base: Path, pattern: str | None, label: str | None, channels: Sequence[str]) -> Found:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from data_prep.cohort.pipeline import Pipeline
 from data_prep.cohort.prepare import MOST_DEFAULT_WORKERS
 from data_prep.errors import InputError
 from data_prep.manifest.samples import read_manifest
+from data_prep.manifest.table import write_table
 from data_prep.memory_budget import MemoryBudget
 from data_prep.settings import DataSettings, Kind
 from orchestrator.execution.start import offered_cpus
@@ -28,7 +31,7 @@ from orchestrator.study.recipe_settings import corners_of, with_defaults_for
 from orchestrator.study.schema import Study
 from trainables.recipes import catalogue
 
-SCANS_TIMED, ENOUGH_SECONDS = 12, 1.0
+ENOUGH_SECONDS = 1.0
 SAMPLE_SECONDS = 0.01  # of the audit, the page of samples and the report, which use one core
 CLASSES = 2
 FEWEST_ROWS = 40
@@ -42,6 +45,7 @@ class Outline:
     kind: Kind
     samples: int
     own_folds: list[str] | None  # of each sample
+    examples: list[dict[str, str]]  # a few rows of the manifest, with whole paths
 
 
 @dataclass
@@ -121,18 +125,16 @@ def _stand_in_pixels(outline: Outline, rows: int) -> np.ndarray:
 
 
 def _sampling_seconds(outline: Outline) -> float:
-    """On one core. Nothing is counted for a manifest that must be mended first: `check` names its faults."""
-    try:
-        sources = read_manifest(outline.data, for_prediction=True).sources
-    except InputError:
-        return 0.0
-    scans = list({source.scan: source for source in sources}.values())
+    """Of all scans, on one core. A row that must be mended first is passed over: `check` names its faults."""
     sampler, memory, times = Pipeline(outline.kind, outline.data).sampler, MemoryBudget(), list[float]()
-    for source in scans[:: math.ceil(len(scans) / SCANS_TIMED)]:
-        with suppress(InputError), threadpool_limits(1), memory.for_one_scan() as reserve:
-            start = time.thread_time()
-            sampler(source, reserve)
-            times.append(time.thread_time() - start)
-        if sum(times[1:]) > ENOUGH_SECONDS:
-            break
-    return len(scans) * float(np.mean(times[1:] or times or [0]))  # the first also imports
+    with TemporaryDirectory() as scratch, threadpool_limits(1):
+        alone = outline.data.model_copy(update={"manifest": Path(scratch, "row.csv")})
+        for row in outline.examples:
+            write_table(alone.manifest, [row])
+            with suppress(InputError), memory.for_one_scan() as reserve:
+                source, start = read_manifest(alone, for_prediction=True).sources[0], time.thread_time()
+                sampler(source, reserve)
+                times.append(time.thread_time() - start)
+            if sum(times[1:]) > ENOUGH_SECONDS:
+                break
+    return outline.samples * float(np.mean(times[1:] or times or [0]))  # the first also imports

@@ -1,15 +1,19 @@
 """Which candidates `check` times, and what it says of the device."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
 from orchestrator.commands import check as checking
+from orchestrator.commands.run import run_study
 from orchestrator.observer import Observer
 from orchestrator.sizing.paces import varied
 from orchestrator.study.reading import build_study
-from tests.cohorts import write_volumes
+from tests.cohorts import records, write_volumes
+from tests.in_process import without_ray_or_figures
 from tests.trainables.pretend_card import plugged_in
 from trainables.devices import gpu_faults
 from trainables.devices.description import CUDA_CONTEXT_BYTES
@@ -96,3 +100,25 @@ def test_without_the_card_every_core_is_used_and_a_fault_is_told(check, share, f
 def test_a_fit_too_large_for_the_card_is_refused_with_the_mend(check):
     with pytest.raises(InputError, match=r"huge runs out of GPU memory.*batch_size"):
         check({"huge": {"megabytes": 5900}})
+
+
+@pytest.mark.slow
+def test_linear_fits_are_counted_and_features_that_a_run_has_cached_cost_nothing(tmp_path, monkeypatch):
+    write_volumes(tmp_path, patients=12)
+    probe = {"recipe": "probe", "model": "test_resnet", "pretrained": False, "size": 32}
+    methods = {"a": probe, "b": probe | {"strength": 1}, "both": {"recipe": "ensemble"}}
+    data = {"manifest": "manifest.csv", "positive": "ill", "size": 8}
+    study = build_study({"data": data, "methods": methods, "folds": {"outer": 3}}, tmp_path)
+    monkeypatch.setattr(timing, "_median_seconds", lambda work: 100.0)
+
+    def estimate():
+        *plan, last = checking.check_study(study, Observer(), 1)
+        assert "  both combines a and b, with no training" in plan
+        return re.match(r"Estimate: (\d+) fits, \d+ (s|min)", last).groups()
+
+    cold = estimate()
+    with without_ray_or_figures():
+        run_study(study, tmp_path / "run", Observer(), 1, None)
+    fits = len(records(tmp_path / "run"))
+    assert (cold[1], estimate()[1]) == ("min", "s")
+    assert int(cold[0]) == pytest.approx(fits, abs=6)

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from data_prep.manifest.table import read_table, write_table
 from data_prep.survey import measures
 from orchestrator.commands.init import start_study
 from orchestrator.search.study_plan import StudyPlan
+from orchestrator.sizing import rehearsal
 from orchestrator.sizing.paces import LinearPace, NetworkPace, Stopwatch
 from orchestrator.study.reading import load_study
 from tests.data_prep.making import save_nifti, voxels
@@ -71,7 +73,7 @@ def test_ct_with_masks_gets_a_crop_a_window_and_true_spacing_each_with_a_reason(
     cohort = cohort_of(study, tmp_path)
     share_of_ball = (650 * cohort.pixels[0].astype(float) - 250 + 850) / 890
     assert 2 * share_of_ball.sum() == pytest.approx(4 / 3 * np.pi * 10**3, rel=0.05)
-    lines = {line.split(":")[0].strip(): line for line in (tmp_path / "out/study.yaml").read_text().splitlines()}
+    lines = {line.split(":")[0].strip(): line for line in (tmp_path / "out/study.yaml").read_text().splitlines()[::-1]}
     assert all("# " in lines[key] for key in ("crop", "size", "spacing", "intensity"))
     assert said.findings[2:] == ["  row 5, ct3.nii: its spacing is 1 x 1 x 5 mm, and the median is 1 x 1 x 2"]
     assert "# Outlier in row 5" in lines
@@ -192,6 +194,18 @@ def test_with_no_internet_real_steps_are_timed_and_the_weights_to_copy_are_named
 def test_a_fold_column_gives_a_split_or_folds(tmp_path, cells, tested):
     _, study = started(tmp_path, with_columns(tmp_path, fold=cells))
     assert len(StudyPlan.of(study).folds[0].outer_folds) == tested
+
+
+def test_a_manifest_that_needs_mending_still_gets_a_study(tmp_path):
+    rows = [{"file": "absent.nii", "fold": "a" * (n % 2)} for n in range(3)]
+    said, study = started(tmp_path, rows)
+    assert said.findings == ["No scan could be read."] and "network" in study.methods
+
+
+def test_preparation_counts_towards_the_time_even_before_the_manifest_is_written(bids, tmp_path, monkeypatch):
+    monkeypatch.setattr(rehearsal.time, "thread_time", itertools.count(step=600).__next__)
+    monkeypatch.setattr(rehearsal, "offered_cpus", lambda _: 2)
+    assert started(tmp_path, None, label="group")[0].plan[0] == "`run` should take about 60 min on 2 cores."
 
 
 @pytest.mark.parametrize("example", ["sinus_paper", "endoscopy_paper"])
