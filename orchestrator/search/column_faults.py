@@ -17,7 +17,7 @@ GRADE = re.compile(r"\d+ ?(?:[a-e]\d?|\+)|[<>\u2264\u2265]=? ?\d+", re.IGNORECAS
 QUANTITY = re.compile(r"([<>\u2264\u2265~]?)=? ?([-+]?\d+(?:[.,]\d+)?) ?(\D*[23]?)")  # <0.5, 45 y, 3 cm3
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 PLAIN_POINT = re.compile(r"[-+]?(?:0?\.\d+|\d+\.(?:\d\d?|\d{4,}))")
-WITH_COMMA = re.compile(r"[-+]?\d*,\d+")
+WITH_COMMA = re.compile(r"[-+]?[\d. ]*,\d+(?:[eE][-+]?\d+)?")
 GAP_CODES = (-9999, -999, -99, 999, 9999, 99999)
 ID_HEADER = re.compile(r"(^|_)(id|uid|mrn|accession)(_|$)")
 FOLD_HEADER = re.compile(r"((cv|outer|inner|data)_)?(fold|split)(_?\d+|_\(unused\))?")
@@ -63,6 +63,11 @@ def mixed_cells(texts: np.ndarray, cells: np.ndarray, places: Sequence[str]) -> 
         return None
     if not odd:
         return None
+    if merged := [row for row in odd if "; " in texts[row]]:
+        return (
+            f"holds numbers, but has {_shown(merged, texts, places)}. Where a sample has several rows, "
+            "give them all the same number, such as that of its largest lesion"
+        )
     return (
         f"holds numbers, but has {_shown(odd, texts, places)}. Write one number alone, with no unit and no < or >, "
         "or leave the cell empty. If the values are categories, begin each with a letter"
@@ -97,7 +102,9 @@ def identifier(header: str, texts: np.ndarray, cells: np.ndarray, patients: np.n
     worded = is_word(cells).any()
     numbers = np.unique(cells["number"][given])
     counts_up = not worded and len(numbers) > 2 * MOST_GRADES and (np.diff(numbers) == 1).all()
-    if not (worded or counts_up or ID_HEADER.search(header_key(header))):
+    # An id is a whole number. Radiomics has a texture called Id.
+    named_id = ID_HEADER.search(header_key(header)) and not (numbers % 1).any()
+    if not (worded or counts_up or named_id):
         return None
     _, values = np.unique(cells["name"][given], return_inverse=True)
     owners = np.bincount(np.unique(np.stack([values, patients[given]]), axis=1)[0])

@@ -1,7 +1,8 @@
 """The manifest's columns that linear methods read: finding them, and refusing those that cannot be used."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+import fnmatch
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,30 @@ def columns_read(method: Method) -> list[str]:
     return list(dict.fromkeys(str(name) for names in lists if isinstance(names, list | tuple) for name in names))
 
 
+def matching(name: str, headers: Iterable[str]) -> list[str]:
+    """The headers that a name with `*` stands for, in an order of their own. One that is so named, as T2*, wins."""
+    if "*" not in (wanted := header_key(name)):
+        return []
+    keys = {header: key for header in sorted(headers) if (key := header_key(header)) not in NOT_EVIDENCE}
+    pattern = wanted.replace("[", "[[]").replace("?", "[?]")
+    return [] if wanted in keys.values() else [one for one, key in keys.items() if fnmatch.fnmatchcase(key, pattern)]
+
+
+def with_columns_named(method: Method, samples: pd.DataFrame) -> Method:
+    """Each column by name and once, so that neither a run nor a model depends on what a later manifest holds."""
+
+    def named(written: Sequence[str]) -> list[str]:
+        names = [one for name in written for one in matching(name, samples.columns) or [name]]
+        headers = _headers(samples, names)[0]
+        return list({headers.get(name, name): name for name in names}.values())
+
+    if not columns_read(method):
+        return method
+    written = method.settings["columns"]
+    columns = Range("choice", tuple(map(named, written.values))) if isinstance(written, Range) else named(written)
+    return Method(method.recipe, {**method.settings, "columns": columns})
+
+
 def cells_of(table: pd.DataFrame, columns: Sequence[str], source: Path) -> np.ndarray:
     """The text of these columns, (rows, columns), however their headers are spelt."""
     headers, faults = _headers(table, columns)
@@ -63,8 +88,8 @@ def cells_of(table: pd.DataFrame, columns: Sequence[str], source: Path) -> np.nd
 
 def cells_hash(samples: pd.DataFrame, study: Study) -> str | None:
     """Of what the cells that a study reads mean. None if it reads none."""
-    names = sorted({header_key(name) for method in study.methods.values() for name in columns_read(method)})
-    if not (headers := list(_headers(samples, names)[0].values())):
+    names = [name for method in study.methods.values() for name in columns_read(method)]
+    if not (headers := sorted(set(_headers(samples, names)[0].values()), key=lambda one: (header_key(one), one))):
         return None
     return digest(read_cells(samples[headers].to_numpy(object))["name"].tobytes().hex())
 
@@ -108,6 +133,8 @@ def _faults(columns: list[str], manifest: Manifest, data: DataSettings) -> Itera
             yield f"{header!r} {fault}"
         elif fault := identifier(header, texts, cells, outcome.patients) or outcome.restated_by(texts, cells):
             yield f"{header!r} {fault}. Remove it from the list"
+        elif fault := outcome.recorded_by(header, cells):
+            yield f"{header!r} {fault}"
 
 
 def _headers(table: pd.DataFrame, columns: Sequence[str]) -> tuple[dict[str, str], list[str]]:

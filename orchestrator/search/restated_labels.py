@@ -5,22 +5,29 @@ chance is no explanation.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from data_prep.manifest.headers import header_key
 from data_prep.manifest.naming import label_key
 from trainables.linear.cells import GAP, is_word
 
 CHANCE = math.log(1e-10)  # about 20 patients a class, all told apart: an honest predictor can manage fewer
-CHANCE_OF_RECODING = math.log(2e-5)  # about 10 a class, where the column has just one value for each class
+CHANCE_OF_RECODING = math.log(0.01)  # 5 a class, where the column has just one value for each class
 FEWEST_PATIENTS = 10  # on each side
 # Slips of typing that a copy may have: this share of the rows beyond the first 50, and of the smaller side.
 SLIPS, SLIPS_FREE_ROWS, SLIPS_OF_SMALLER_SIDE = 0.02, 50, 0.05
 # A rating from which the label was made: its top grades hold most of the positive class, and none of many others.
 MOST_GRADES, MOST_OF_A_CLASS, MANY_OTHERS = 10, 2 / 3, 300
+# By its values alone, a record of the diagnosis may look like a good rating. Its header tells them apart.
+OF_THE_DIAGNOSIS = re.compile(
+    r"(^|_)(verifi|confirm|interpretation|impression|conclusion|diagnosis|dx(_|$)|histo(patho)?log|patholog|biops)"
+)
+CHANCE_UNDER_SUCH_A_HEADER = math.log(1e-6)
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,15 @@ class _Rows:
             return False
         return min(self.sides) >= FEWEST_PATIENTS and self.chance_of_parting < CHANCE
 
+    def owners(self, ranks: np.ndarray) -> np.ndarray:
+        """How many patients have each value. One that only one has is right by default, and so is no evidence."""
+        return np.bincount(np.unique(ranks * (self.patients.max() + 1) + self.patients) // (self.patients.max() + 1))
+
     def told_by_value(self) -> bool:
-        """A value that only one patient has is right by default, so only shared values are evidence."""
         ranks, inside, outside = self.tally()
         if np.minimum(inside, outside).sum() > self.slips_allowed:
             return False
-        owners = np.bincount(np.unique(ranks * (self.patients.max() + 1) + self.patients) // (self.patients.max() + 1))
+        owners = self.owners(ranks)
         shared = self.where(owners[ranks] > 1).sides
         if min(shared) < FEWEST_PATIENTS or any(
             2 * some < every for some, every in zip(shared, self.sides, strict=True)
@@ -91,9 +101,28 @@ class Outcome:
         how = next(self._findings(texts, cells), None)
         return how and f"restates the label: {how}. A model that read it would be scored on the answer"
 
+    def recorded_by(self, header: str, cells: np.ndarray) -> str | None:
+        """Such as how a diagnosis was confirmed: its header says so, and some of its values settle a class."""
+        names = cells["name"]
+        if not OF_THE_DIAGNOSIS.search(header_key(header)):
+            return None
+        if len(np.unique(names)) > MOST_GRADES and not is_word(cells).any():
+            return None  # a measurement, such as age at diagnosis
+        for number, name in enumerate(self._classes):
+            rows = _Rows(names, self._labels == number, self.patients)
+            ranks, _, outside = rows.tally()
+            owners = rows.owners(ranks)
+            settled = rows.where(((outside == 0) & (owners > 1))[ranks]).sides[0]
+            if settled * math.log(rows.sides[0] / sum(rows.sides)) < CHANCE_UNDER_SUCH_A_HEADER:
+                return (
+                    f"restates the label: its header speaks of the diagnosis, and {settled:,} patients have a value "
+                    f"that only {name!r} has. Remove it from the list or, if it is known beforehand, rename it"
+                )
+        return None
+
     def _findings(self, texts: np.ndarray, cells: np.ndarray) -> Iterator[str]:
         names, given, numeric = cells["name"], cells["name"] != GAP, not is_word(cells).any()
-        if self._is_recoding(texts, names):
+        if self._is_recoding(texts, names, np.ones_like(given)) or self._is_recoding(texts, names, given):
             yield "it has one value for each class"
         for number, name in enumerate(self._classes):
             inside = self._labels == number
@@ -112,14 +141,15 @@ class Outcome:
                 shown = ", ".join(sorted(repr(texts[row]) for row in grades))
                 yield f"most rows of {name!r} have {shown}, and no other row has"
 
-    def _is_recoding(self, texts: np.ndarray, names: np.ndarray) -> bool:
-        firsts = np.unique(self._labels, return_index=True)[1]
-        if len(set(names[firsts])) < len(firsts) or (names != names[firsts][self._labels]).any():
+    def _is_recoding(self, texts: np.ndarray, names: np.ndarray, kept: np.ndarray) -> bool:
+        texts, names, labels, patients = texts[kept], names[kept], self._labels[kept], self.patients[kept]
+        firsts = np.unique(labels, return_index=True)[1]
+        if len(set(names[firsts])) < len(self._classes) or (names != names[firsts][labels]).any():
             return False
         keys = [label_key(text) for text in texts[firsts]]
         if keys == [label_key(name) for name in self._classes] and not all(map(str.isdecimal, keys)):
             return True
-        chances = (_Rows(names, self._labels == one, self.patients).chance_of_parting for one in range(len(firsts)))
+        chances = (_Rows(names, labels == one, patients).chance_of_parting for one in range(len(firsts)))
         return min(chances) < CHANCE_OF_RECODING
 
     def _filled_for_class_alone(self, rows: _Rows, given: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from data_prep.errors import InputError
 from data_prep.manifest.samples import Manifest, read_manifest
 from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.observer import Observer
-from orchestrator.search.columns import check_columns
+from orchestrator.search.columns import check_columns, with_columns_named
 from orchestrator.search.folds import FoldPlan, plan_folds
 from orchestrator.search.halving import SearchPlan, plan_searches
 from orchestrator.study.recipe_settings import corners_of, with_defaults_for
@@ -32,7 +32,10 @@ class StudyPlan:
         """Its folds are by patient alone, and serve only to refuse an impossible plan quickly. See `audited`."""
         manifest = read_manifest(study.data)
         samples = study.data.preprocessing(manifest.kind)
-        methods = {name: with_defaults_for(samples, method) for name, method in study.methods.items()}
+        methods = {
+            name: with_columns_named(with_defaults_for(samples, method), manifest.samples)
+            for name, method in study.methods.items()
+        }
         study = study.model_copy(update={"methods": methods})
         check_columns(study, manifest)
         check_subgroups(

@@ -9,7 +9,6 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from data_prep.manifest.headers import header_key
 from data_prep.settings import Preprocessing
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
@@ -107,7 +106,7 @@ def _column_lists(written: object) -> Range | list[str]:
     names = written if isinstance(written, list | tuple) else [] if written is None else [written]
     if odd := [name for name in names if isinstance(name, bool) or not isinstance(name, str | int | float)]:
         raise KeyFault(f"expected a column's header, found {odd[0]!r}: put it in quotes", "columns")
-    return list({header_key(str(name)): str(name) for name in names}.values())
+    return list(map(str, names))
 
 
 def _with_files_resolved(method: Method, folder: Path) -> Method:

@@ -53,6 +53,7 @@ def test_one_name_stands_for_a_list_in_any_spelling_and_strength_is_searched(pla
         (["path"], "names files"),
         ([], "`columns`|no method|methods"),
         ([True], "in quotes"),
+        (["original_*"], r"no column 'original_\*'"),
     ],
 )
 def test_wrong_names(plan, columns, message):
@@ -65,6 +66,8 @@ def test_wrong_names(plan, columns, message):
     [
         (but(AGE, {3: "45 y"}), "'45 y' in row 5"),
         (but(AGE, {3: "<1"}), "'<1' in row 5"),
+        (but(AGE, {3: "12; 15"}), "'12; 15' in row 5. Where a sample has several rows"),
+        (but(AGE, {0: "1.234,5", 1: "2.345"}), "'2.345' in row 3"),
         (AGE + " y", "holds numbers"),
         (but(np.arange(ROWS) % 5, {7: "pending"}), "'pending' in row 9"),
         (but(AGE, {0: "1,234"}), "'1,234' in row 2, where ',' may mark"),
@@ -104,9 +107,34 @@ def test_honest_columns_pass(plan):
         "age band": RANDOM.choice([f"{low}-{low + 4}" for low in range(20, 90, 5)], ROWS),
         "floor": np.where(~ILL & (np.arange(ROWS) < 100), 0, RANDOM.random(ROWS)),
         "sign": np.where(ILL & (np.arange(ROWS) < 90), "yes", ""),
+        "original_glcm_Id": RANDOM.random(ROWS),
+        "age at diagnosis": AGE,
+        "histology": RANDOM.choice(["ductal", "lobular", "other"], ROWS),
         "skin fold": but(AGE, {0: "not available", 1: ""}),
     }
     assert plan(list(cells), **cells).searches
+
+
+def test_a_record_of_the_diagnosis_is_told_from_a_rating_by_its_header(plan):
+    how = np.where(~ILL & (np.arange(ROWS) < 60), "follow-up", "biopsy")
+    with pytest.raises(InputError, match=r"'Verification' restates the label.* 40 patients .* only 'well' has"):
+        plan(["verification"], Verification=how)
+    assert plan(["advice"], advice=how).searches
+
+
+def test_a_pattern_is_replaced_by_the_names_that_it_matches(plan):
+    def named(columns):
+        return plan(columns, **cells).study.methods["m"].settings["columns"]
+
+    headers = ["original_size [mm]", "Original-Mean", "wavelet_mean", "T2*", "T2", "D", "d"]
+    cells = {header: RANDOM.random(ROWS) for header in headers}
+    assert named("ORIGINAL *") == ["Original-Mean", "original_size [mm]"]
+    assert named(["original_m*", "*_mean", "*[mm]"]) == ["Original-Mean", "wavelet_mean", "original_size [mm]"]
+    assert named({"choice": ["t2*", "w*"]}).values == (["t2*"], ["wavelet_mean"])
+    assert named("*") == sorted([*headers, "Age at Scan"])
+    assert named(["D", "d", "t2", "T2"]) == ["D", "d", "T2"]
+    with pytest.raises(InputError, match="'original_copy' restates the label"):
+        plan("original_*", original_copy=ILL, **cells)
 
 
 def restated(values, labels, patients=None, positive="1"):
@@ -129,6 +157,16 @@ def test_chance_refuses_nothing_in_small_cohorts():
 
 def test_the_label_s_own_words_are_refused_in_any_cohort():
     assert restated(["Ill", "WELL"] * 3, ["ill", "well"] * 3, positive="ill")
+
+
+@pytest.mark.parametrize("codes", [["1", "0"], ["M", "B"], ["x", ""]])
+def test_a_recoding_is_refused_from_five_patients_a_class(codes):
+    assert restated(codes * 5, ["ill", "well"] * 5, positive="ill")
+    assert not restated(codes * 4, ["ill", "well"] * 4, positive="ill")
+
+
+def test_gaps_do_not_hide_a_recoding():
+    assert restated(["M", "B"] * 5 + ["", ""], ["ill", "well"] * 6, positive="ill")
 
 
 def test_one_of_three_classes_given_away_is_enough():
