@@ -37,8 +37,9 @@ DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
 LADDERS: dict[Kind, list[Step]] = {
     "volume": [
         Step("the least", frozen={"model": DINOV2_SMALL, "size": 70}, network={"input_size": 32, "epochs": 4}),
-        *_epochs(6, 8, 11, 15, 20),
         Step("finer pictures for the frozen model", frozen={"size": 112}),
+        *_epochs(6, 8, 11, 15, 20),
+        Step("still finer pictures for the frozen model", frozen={"size": 168}),
         *_epochs(25, 30, 35, 40, 50, 60, 75),
         Step("a network twice as wide", network={"width": 16}),
         Step("finer volumes for the network", network={"input_size": 48}),
