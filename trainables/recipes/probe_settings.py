@@ -8,7 +8,7 @@ from trainables.contract.references import WeightsSource
 from trainables.contract.request import SettingValues
 from trainables.contract.settings import setting
 
-SMALL_SIZE, USUAL_SIZE = 112, 224
+SMALL_SIZE, SLAB_SIZE, USUAL_SIZE = 112, 168, 224
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class ProbeSettings(LinearSettings):
         return WeightsSource(local, self.model, download=self.pretrained and local is None)
 
     def size_for(self, edges: tuple[int, ...]) -> int:
-        return self.size or (SMALL_SIZE if len(edges) == 3 else min(max(SMALL_SIZE, *edges), USUAL_SIZE))
+        return self.size or (SLAB_SIZE if len(edges) == 3 else min(max(SMALL_SIZE, *edges), USUAL_SIZE))
 
     def describe(self) -> list[str]:
         source = "pretrained weights from a local file" if self.weights else "timm's pretrained weights"
