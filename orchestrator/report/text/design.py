@@ -13,6 +13,7 @@ from orchestrator.report.wording import counted, listed, metric_name, percent, s
 from orchestrator.storage.tables import SEARCH
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
+from trainables.recipes.ensemble_settings import is_ensemble
 
 MOST_NAMED = 12  # in a sentence. The table of all settings has the rest
 
@@ -119,16 +120,19 @@ def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
 
 
 def initialisation_text(methods: Mapping[str, Method]) -> str:
-    networks = {
-        name: one for name, one in methods.items() if one.recipe.file or {"pretrained", "epochs"} & {*one.settings}
-    }
-    starts = {name: _start(method) for name, method in networks.items()}
+    starts = {name: _start(method) for name, method in methods.items() if _has_a_network(method)}
     if not starts:
         return "No method has a network."
     return " ".join(
         f"{listed([f'“{name}”' for name in starts if starts[name] == how])} started {how}."
         for how in dict.fromkeys(starts.values())
     )
+
+
+def _has_a_network(method: Method) -> bool:
+    """As far as its settings show, since a report opens no recipe."""
+    columns_alone = "columns" in method.settings and "model" not in method.settings
+    return bool(method.recipe.file) or not (columns_alone or is_ensemble(method.recipe))
 
 
 def _start(method: Method) -> str:
