@@ -23,24 +23,30 @@ _remembered: dict[bytes, Tensor] = {}  # oldest first
 def folded(encoder: nn.Module, sample_shape: Sequence[int]) -> nn.Module:
     """A copy in which each batch normalisation is part of the convolution before it, or else the encoder itself.
 
-    A convolution's output may have another reader, which only the result can show.
+    A convolution's output may have another reader, and a copy's hooks may still write to the original. Only the result
+    can show either, on a sample that the original had not met when it was copied.
     """
     if not any(isinstance(module, _NORMS) for module in encoder.modules()):
         return encoder
-    noise = torch.rand(1, *sample_shape, generator=torch.Generator().manual_seed(0)).to(hardware.device()) * 2 - 1
-    pairs, expected = _convolutions_then_norms(encoder.eval(), noise)
-    if not pairs or not isinstance(expected, Tensor):
+    noise = torch.rand(2, 1, *sample_shape, generator=torch.Generator().manual_seed(0)).to(hardware.device()) * 2 - 1
+    if not (pairs := _convolutions_then_norms(encoder.eval(), noise[0])):
         return encoder
-    replaced: dict[int, nn.Module] = {}
-    for convolution, norm in pairs.items():
-        replaced[id(convolution)] = fuse_conv_bn_eval(convolution, norm)
-        replaced[id(norm)] = getattr(norm, "act", nn.Identity())  # timm's hold their activation
-    faster = copy.deepcopy(encoder, replaced)
-    return faster if (faster(noise) - expected).abs().max() <= _FOLDING_TOLERANCE * expected.abs().max() else encoder
+    try:
+        replaced: dict[int, nn.Module] = {}
+        for convolution, norm in pairs.items():
+            replaced[id(convolution)] = fuse_conv_bn_eval(convolution, norm)
+            replaced[id(norm)] = getattr(norm, "act", nn.Identity())  # timm's hold their activation
+        faster = copy.deepcopy(encoder, replaced)
+        found, expected = faster(noise[1].clone()), encoder(noise[1])
+        return faster if (found - expected).abs().max() <= _FOLDING_TOLERANCE * expected.abs().max() else encoder
+    except Exception as error:  # a user's encoder may hold anything, and need not allow a copy
+        if isinstance(error, MemoryError) or hardware.is_out_of_gpu_memory(error):
+            raise  # the last bits of a result must not depend on the memory that was free
+        return encoder
 
 
-def _convolutions_then_norms(encoder: nn.Module, sample: Tensor) -> tuple[dict[nn.Conv2d, nn.BatchNorm2d], object]:
-    """The pairs that one pass meets, and its output."""
+def _convolutions_then_norms(encoder: nn.Module, sample: Tensor) -> dict[nn.Conv2d, nn.BatchNorm2d]:
+    """The pairs that one pass meets."""
     pairs, latest = {}, []
 
     def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -53,7 +59,8 @@ def _convolutions_then_norms(encoder: nn.Module, sample: Tensor) -> tuple[dict[n
         for module in encoder.modules():
             if isinstance(module, _CONVOLUTIONS + _NORMS):
                 hooks.enter_context(module.register_forward_hook(note))
-        return pairs, encoder(sample)
+        encoder(sample)
+    return pairs
 
 
 class Remembering(nn.Module):

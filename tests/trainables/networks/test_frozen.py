@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import timm
 import torch
@@ -36,6 +38,26 @@ def test_a_convolution_with_a_second_reader_is_not_folded():
 
     encoder = as_if_trained(Skipping(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)))
     assert folded(encoder, (3, 8, 8)) is encoder
+
+
+class ReadByHook(nn.Sequential):
+    def __init__(self, *layers):
+        super().__init__(*layers)
+        self.seen = {}
+        self[1].register_forward_hook(lambda module, inputs, maps: self.seen.update(maps=maps))
+
+    def forward(self, images):
+        super().forward(images)
+        return self.seen["maps"]
+
+
+@pytest.mark.parametrize("oddity", ["hook", "parametrised weight", "lock"])
+def test_an_encoder_that_cannot_be_copied_faithfully_is_used_as_it_is(oddity):
+    encoder = (ReadByHook if oddity == "hook" else nn.Sequential)(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    if oddity == "parametrised weight":
+        nn.utils.parametrizations.weight_norm(encoder[0])
+    encoder.lock = threading.Lock() if oddity == "lock" else None
+    assert folded(as_if_trained(encoder), (3, 8, 8)) is encoder
 
 
 def test_what_is_remembered_belongs_to_one_encoder():
