@@ -15,6 +15,9 @@ from trainables.devices.description import Precision
 from trainables.kernels.kernel_guard import guard_convolutions
 from trainables.networks.stored_weights import states_of_models, without_pretrained
 
+_HALVED_FROM = 2**18  # values. Tensors so large are nearly all of a large network's bytes
+_HALVING_TOLERANCE = 1e-3  # of a tensor's length. Within float16's range, rounding stays under half of that
+
 
 def build(recipe: Recipe, task: Task, seed: int, member: int) -> Network:
     seeds.seed_globals(seed, member, "network")
@@ -57,9 +60,21 @@ def plain_tensors(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in state.items()}
 
 
+@torch.no_grad()
+def round_large_weights(network: Network, pretrained: WeightsFile | None) -> None:
+    """To values that float16 holds, which `save_weights` stores in half the bytes. Pretrained ones stay as they are."""
+    large = {name: weight for name, weight in network.named_parameters() if _is_large(weight)}
+    for name, weight in without_pretrained(plain_tensors(large), pretrained).items():
+        rounded = weight.half().float()
+        if name in large and (rounded - weight).norm() <= _HALVING_TOLERANCE * weight.norm():
+            large[name].copy_(rounded)
+
+
 def save_weights(members: Sequence[Network], pretrained: WeightsFile | None = None) -> bytes:
-    """Without the tensors that are still those of `pretrained`."""
-    return safetensors.torch.save(without_pretrained(plain_tensors(_as_one(members).state_dict()), pretrained))
+    """Exactly, without the tensors that are still those of `pretrained`."""
+    state = without_pretrained(plain_tensors(_as_one(members).state_dict()), pretrained)
+    halves = {name: one.half() for name, one in state.items() if _is_large(one) and one.equal(one.half().float())}
+    return safetensors.torch.save(state | halves)
 
 
 def load_models(recipe: Recipe, task: Task, weights: bytes) -> list[list[Network]]:
@@ -75,6 +90,10 @@ def load_models(recipe: Recipe, task: Task, weights: bytes) -> list[list[Network
     except RuntimeError as error:
         raise _unusable(error) from error
     return models
+
+
+def _is_large(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.float32 and tensor.numel() >= _HALVED_FROM
 
 
 def _unusable(error: Exception) -> RecipeError:

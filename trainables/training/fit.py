@@ -46,6 +46,8 @@ def run_fit(
             trained = [fit.train(member, keeper, None if member else watcher) for member in members]
             models.append([network for network, _ in trained])
             curves += [curve for _, curve in trained]
+        for network in chain(*models) if request.parts else ():  # before the test, so that what is tested is saved
+            building.round_large_weights(network, request.pretrained)
         result = fit.predict(models, pixels, request.held_out)
         if watcher:
             voted = len(curves) > 1 or fit.recipe.settings.test_flips

@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import safetensors.torch
 import torch
 from scipy.special import expit, logit
 
 from tests.trainables.tiny_fits import assert_identical, volume_fit
 from tests.trainables.training.test_snapshots import Store
+from trainables.contract.recipe import Network
+from trainables.contract.references import WeightsFile
 from trainables.contract.request import Part
 from trainables.inference import prediction
-from trainables.networks.stored_weights import whole_weights
+from trainables.networks import building
+from trainables.networks.stored_weights import LEFT_OUT, whole_weights
 from trainables.training.fit import run_fit
 from trainables.training.loop import StageRun
 
@@ -45,3 +49,26 @@ def test_its_saved_weights_predict_as_it_did_with_flips_and_ensembles():
     with torch.no_grad():
         found = module(torch.tensor(held_out[:2]).float()).softmax(dim=1)
     np.testing.assert_allclose(found, result.probabilities[:2], atol=1e-5)
+
+
+def test_large_weights_take_half_the_bytes_and_the_saved_model_is_still_the_tested_one(monkeypatch):
+    request, pixels = averaged_fit({})
+    whole = run_fit(request, pixels)
+    monkeypatch.setattr(building, "_HALVED_FROM", 500)
+    halved = run_fit(request, pixels)
+    assert len(halved.part_weights[0]) < 0.6 * len(whole.part_weights[0])
+    np.testing.assert_allclose(halved.probabilities, whole.probabilities, atol=1e-3)
+    saved = request.recipe, request.settings, 2, whole_weights(halved.part_weights, [])
+    np.testing.assert_array_equal(prediction.predict(*saved, pixels[-8:]).probabilities, halved.probabilities)
+
+
+def test_weights_that_are_pretrained_or_beyond_float16_are_not_rounded(tmp_path):
+    layers = torch.nn.Sequential(*(torch.nn.Linear(512, 512, bias=False) for _ in range(4))).requires_grad_(False)
+    layers[1].weight *= 1e8
+    layers[2].weight *= 1e-6
+    safetensors.torch.save_file(layers[0].state_dict(), tmp_path / "start")
+    network, start = Network(layers, torch.nn.Identity()), WeightsFile.read(tmp_path / "start")
+    building.round_large_weights(network, start)
+    stored = safetensors.torch.load(building.save_weights([network], start))
+    kinds = {name.removeprefix("encoder."): one.dtype for name, one in stored.items() if name != LEFT_OUT}
+    assert kinds == {"1.weight": torch.float32, "2.weight": torch.float32, "3.weight": torch.float16}
