@@ -54,7 +54,7 @@ def volumes(samples: int, size: int, depth: int, width: int, batch_size: int, ep
 
 def images(samples: int, size: int, model: str) -> Case:
     settings = {"model": model, "pretrained": False, "patch_size": size // 2, "patch_epochs": 2, "epochs": 2}
-    return Case("curriculum", samples, size, settings | {"batch_size": 8})
+    return Case("curriculum", samples, size, settings | {"batch_size": 8, "finetune": "head-by-epochs"})
 
 
 CASES = {

@@ -26,7 +26,7 @@ from trainables.contract.references import RecipeReference
 from trainables.contract.request import FitRequest, FitResult, SettingValues
 from trainables.devices import hardware
 from trainables.devices.description import CUDA_CONTEXT_BYTES, Precision, gpu_share_for
-from trainables.inference import prediction
+from trainables.inference import features, prediction
 from trainables.kernels.determinism import repeatable
 from trainables.training.fit import PreparedFit, run_fit
 from trainables.training.loop import StageRun
@@ -38,11 +38,16 @@ METHODS: dict[str, tuple[str, SettingValues]] = {
     "supcon": ("contrastive", {"loss": "supcon"}),
     "supcon+ce": ("contrastive", {"loss": "supcon+ce"}),
     "curriculum": ("curriculum", {}),
+    "curriculum-by-epochs": ("curriculum", {"finetune": "head-by-epochs"}),
     "curriculum-all": ("curriculum", {"finetune": "all"}),
     "whole-images": ("curriculum", {"patch_epochs": 0, "finetune": "all"}),
+    "finetune-images": ("finetune", {"augment": True, "symmetries": "flips", "input_size": 40}),
+    "finetune-volumes": ("finetune", {"model": "resnet3d", "symmetries": "all"}),
 }
+PROBE = "probe"  # it trains no network, so only its features are checked
 # Far above float32's rounding, which a ReLU or a pool can turn into a step; far below what a wrong kernel gives.
 LIMITS = {"loss": 1e-3, "gradients": 0.05, "probabilities": 1e-3, "embeddings": 0.01, "Grad-CAM": 0.05}
+LIMITS |= {"features": 1e-3, "places": 0.01}
 FLOAT32_LIMIT = 2e-5  # TF32 is wrong by about 3e-4
 AUROC_LIMIT = 0.1
 TIMED_CASES = ("paper-epoch", "curriculum", "reduced-28")
@@ -62,19 +67,22 @@ class Job:
 def job(method: str, precision: Precision, *, small: bool, samples: int = 16, epochs: int = 1) -> Job:
     """A fit of the paper's network or of a small one. Every second sample has a bright lesion."""
     recipe, chosen = METHODS[method]
-    if recipe == "contrastive":
+    if volumes := recipe == "contrastive" or chosen.get("model") == "resnet3d":
         shape = (1, *[16 if small else 32] * 3)
         settings: dict[str, Any] = {"depth": 10, "width": 4} if small else {}
     else:
         shape = (3, *[48 if small else 256] * 2)
-        settings = {"pretrained": False, "patch_size": 32 if small else 160, "patch_epochs": epochs}
-        settings |= {"patches_per_image": 1} | ({"model": "test_resnet"} if small else {})
+        settings = {"model": "test_resnet"} if small else {}
+    if recipe != "contrastive":
+        settings["pretrained"] = False
+    if recipe == "curriculum":
+        settings |= {"patch_size": 32 if small else 160, "patch_epochs": epochs, "patches_per_image": 1}
     settings |= {"epochs": epochs, "batch_size": 8, "lr": 5e-3 if small else 1e-4, **chosen}
     rng, rows, lesion = np.random.default_rng(0), np.arange(samples * 3 // 2), shape[1] // 2
     pixels = rng.normal(-0.3, 0.1, (len(rows), *shape))
     for sample in pixels[1::2]:
         sample[:, *(slice(start, start + lesion) for start in rng.integers(0, lesion, len(shape) - 1))] += 0.8
-    stored = pixels.astype(np.float16) if recipe == "contrastive" else ((pixels + 1) * 127.5).astype(np.uint8)
+    stored = pixels.astype(np.float16) if volumes else ((pixels + 1) * 127.5).astype(np.uint8)
     train, held_out = rows[:samples], rows[samples:]
     request = FitRequest(
         RecipeReference(recipe), settings, 1, precision, 0, 2, train, train % 2, [], [held_out], True, lineage="gpu"
@@ -145,6 +153,13 @@ def predicts_as_on_cpu(task: Job) -> Verdict:
     return within_limits({name: relative_error(getattr(found, o), getattr(right, o)) for name, o in outputs.items()})
 
 
+def encodes_as_on_cpu(pixels: np.ndarray, *, small: bool) -> Verdict:
+    settings = {"model": "test_resnet" if small else "vit_small_patch14_dinov2", "pretrained": False, "size": 56}
+    encode = functools.partial(features.encode, RecipeReference(PROBE), settings, None, pixels, np.arange(2))
+    found, right = encode(), on_cpu(encode)
+    return within_limits({name: relative_error(found[name], right[name]) for name in right})
+
+
 def learns_as_on_cpu(task: Job) -> Verdict:
     reference = replace(task, request=replace(task.request, precision="float32"))
     found, right = (
@@ -205,7 +220,13 @@ def checks(options: argparse.Namespace) -> dict[str, Callable[[], Verdict] | Non
     """By name. None stands for one that needs a card, where there is none."""
     here = hardware.describe()
     listed: dict[str, Callable[[], Verdict] | None] = {"float32 is float32": float32_is_float32}
-    for method in options.methods or METHODS:
+    for method in options.methods or [*METHODS, PROBE]:
+        if method == PROBE:
+            for kind in ("images", "volumes"):
+                pixels = job(f"finetune-{kind}", "float32", small=options.small).pixels
+                check = functools.partial(encodes_as_on_cpu, pixels, small=options.small)
+                listed[f"{PROBE} encodes {kind} as on the CPU"] = check
+            continue
         brief = job(method, here.precision, small=options.small)
         longer = job(method, here.precision, small=True, samples=32, epochs=8)
         listed |= {
@@ -234,12 +255,13 @@ def report(name: str, check: Callable[[], Verdict] | None) -> str:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("methods", nargs="*", metavar="METHOD", help=f"by default all of: {', '.join(METHODS)}")
+    known = ", ".join([*METHODS, PROBE])
+    parser.add_argument("methods", nargs="*", metavar="METHOD", help=f"by default all of: {known}")
     parser.add_argument("--small", action="store_true", help="small networks; also runs without a GPU, as a rehearsal")
     parser.add_argument("--no-timing", dest="timing", action="store_false", help="leave out the fit benchmark")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.methods if name not in METHODS]:
-        parser.error(f"no method {', '.join(unknown)}; there are {', '.join(METHODS)}")
+    if unknown := [name for name in options.methods if name not in (*METHODS, PROBE)]:
+        parser.error(f"no method {', '.join(unknown)}; there are {known}")
     with hardware.borrowed(min(8, torch.get_num_threads()), 1.0):
         here = hardware.describe()
         print(f"{here.device} in {here.precision}, torch {torch.__version__}, timm {metadata.version('timm')}")

@@ -23,7 +23,8 @@ def assert_passes(verdict):
 
 
 def test_the_command_lists_every_built_in_method():
-    assert {recipe for recipe, _ in gpu.METHODS.values()} == set(catalogue.BUILT_IN_RECIPES)
+    on_cpus = {"table", "ensemble"}
+    assert {recipe for recipe, _ in gpu.METHODS.values()} | {gpu.PROBE} == set(catalogue.BUILT_IN_RECIPES) - on_cpus
     losses = {chosen["loss"] for _, chosen in gpu.METHODS.values() if "loss" in chosen}
     assert losses == set(catalogue.settings_type(RecipeReference("contrastive")).__annotations__["loss"].__args__)
 
@@ -36,6 +37,12 @@ def test_a_method_trains_predicts_and_explains_as_on_the_cpu(card, method):
     assert_passes(gpu.predicts_as_on_cpu(job))
     assert card.calls["convolution_backward"] and card.calls["_fused_adamw_"]
     assert not card.calls["max_pool3d_with_indices"]  # its gradient does not repeat on CUDA
+
+
+@pytest.mark.parametrize("kind", ["images", "volumes"])
+def test_a_probe_encodes_as_on_the_cpu(card, kind):
+    assert_passes(gpu.encodes_as_on_cpu(gpu.job(f"finetune-{kind}", "float32", small=True).pixels, small=True))
+    assert card.calls["convolution"]
 
 
 @pytest.mark.parametrize(
