@@ -14,6 +14,7 @@ from orchestrator.search.pooling import Estimates, Seen, estimate
 from orchestrator.search.rungs import Rung, screening_budget
 from orchestrator.study.methods import Method
 from trainables.contract.request import SettingValues
+from trainables.recipes import catalogue
 
 CLEARLY_BEHIND = 1.0  # standard errors
 MOST_POOLED = 64  # the best so many, as pooling takes time with the cube of their number
@@ -190,4 +191,7 @@ class Screening(Contest):
         return screening_budget(self._values(candidate.settings), self._longest, self.terms.epoch_size)
 
     def _values(self, searched: SettingValues) -> Values:
-        return {**self.terms.method.settings, **searched}
+        values = {**self.terms.method.settings, **searched}
+        if "epochs" in catalogue.unused_settings(self.terms.method.recipe, values):
+            values["epochs"] = int(not total_epochs(values | {"epochs": 0}))  # a solved head alone counts as one
+        return values

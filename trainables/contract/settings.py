@@ -31,6 +31,11 @@ class RecipeSettings:
         """A value for each of `left_to_data`, from what the samples are and the settings that the study gives."""
         return {}
 
+    @classmethod
+    def unused(cls, values: Mapping[str, Any]) -> set[str]:
+        """The settings that a built-in recipe ignores, given these values."""
+        return set()
+
     def check_data(self, sample_shape: tuple[int, ...]) -> None:
         """Raise RecipeError if the recipe cannot take samples of this shape, (channels, *edges)."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainables.contract.request import RecipeError
+from trainables.contract.request import RecipeError, SettingValues
 from trainables.contract.settings import Settings, TimmSettings, setting
 
 
@@ -67,6 +67,15 @@ class CurriculumSettings(TimmSettings):
         super().__post_init__()
         if not self.pretrained and self.patch_epochs == 0 and self.finetune != "all":
             raise ValueError("pretrained: false with patch_epochs: 0 never trains the encoder: set finetune: all")
+
+    @classmethod
+    def unused(cls, values: SettingValues) -> set[str]:
+        if values.get("finetune", cls.finetune) != "head":
+            return set()
+        if values.get("patch_epochs", cls.patch_epochs):
+            return {"epochs"}
+        of_steps = {"lr", "batch_size", "schedule", "weight_decay", "augment", "symmetries"}
+        return {"epochs", "patch_size", "patches_per_image", *of_steps}
 
     def describe(self) -> list[str]:
         source = "pretrained weights in a local file" if self.weights else "timm's pretrained weights"

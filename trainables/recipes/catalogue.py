@@ -47,6 +47,11 @@ def is_linear(recipe: RecipeReference) -> bool:
     return issubclass(settings_type(recipe), LinearSettings)
 
 
+def unused_settings(recipe: RecipeReference, values: SettingValues) -> set[str]:
+    """Those that these values leave without effect. A user's code may give any setting any meaning."""
+    return _BUILT_IN[recipe].settings.unused(values) if recipe in _BUILT_IN else set()
+
+
 def linear_settings(recipe: RecipeReference, settings: SettingValues) -> LinearSettings:
     filled = _filled(recipe, settings)
     assert isinstance(filled, LinearSettings), f"{recipe} is not a linear recipe"
