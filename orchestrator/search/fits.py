@@ -13,6 +13,7 @@ from orchestrator.hashing import digest, seed_from
 from orchestrator.search.encodings import Encoding
 from orchestrator.search.folds import Split
 from orchestrator.search.linear_inputs import Inputs, LinearInputs
+from orchestrator.storage.migrations import settings_in_format_1
 from orchestrator.study.named_files import other_inputs
 from orchestrator.study.recipe_settings import settings_of
 from orchestrator.study.schema import Study
@@ -204,6 +205,7 @@ class FitMaker:
         read = [self._copies[name].parent.name for name in named]  # a copy's folder is named by its content
         # Weights count by their content, and not by where they lie.
         keyed = {**settings, "weights": None} if pretrained else settings
+        keyed = keyed if self._code else settings_in_format_1(str(recipe), keyed)
         candidate = _Candidate(recipe, settings, pretrained, read, keyed)
         if not catalogue.is_linear(recipe):
             return candidate
