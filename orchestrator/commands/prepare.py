@@ -84,6 +84,8 @@ def prepared_run(
         # The runner reads no pixel until it trains, and by then they are in place.
         runner = SearchRunner(study, folder, replace(cohort, folder=folder.prepared), searches, observer, provenance)
         replayed = runner.replay()
+        if replayed and not published.keys() <= provenance.input_files.keys():
+            runner.keep_weights()  # stored weights are not whole without them, and there may be nothing left to train
         writer = RunWriter(folder, plan, cohort, runner.study, provenance, earlier.seen)
         stands = earlier.make_way(writer.state(replayed), replayed, cohort)
         cohort = put_in_place(cohort, folder.prepared)

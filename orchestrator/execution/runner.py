@@ -99,7 +99,7 @@ class SearchRunner:
         save: Callable[[Schedule, float | None], None],
     ) -> Schedule:
         study, provenance = self.study, self.provenance
-        self._keep_weights()
+        self.keep_weights()
         provenance.versions = {
             name: _merged(provenance.versions.get(name, ""), now) for name, now in versions().items()
         }
@@ -150,7 +150,7 @@ class SearchRunner:
             checkpoint(None)
             board.update(now=True)
 
-    def _keep_weights(self) -> None:
+    def keep_weights(self) -> None:
         """Check all weights before Ray starts, and copy published ones, as a moved folder may have no network."""
         for method in self.study.methods.values():
             for settings in corners_of(method):

@@ -16,4 +16,5 @@ def network_weights(run: Path, key: str) -> bytes:
     try:
         return whole_weights(FitStore(run).weights_of_each_model(key), copies)
     except RecipeError as error:
-        raise InputError(f"{run / 'inputs'}: {error}. Put that file back in a folder there.") from None
+        mend = "`nestfold run` copies them again, if they are unchanged. Or put that file in a folder there."
+        raise InputError(f"{run / 'inputs'}: {error}. {mend}") from None
