@@ -10,6 +10,7 @@ import numpy as np
 
 from data_prep.cohort.feature_cache import FeatureCache
 from data_prep.cohort.prepared import Cohort
+from data_prep.hashing import bytes_digest
 from orchestrator.search.encodings import ARRAYS, Encoding
 from orchestrator.search.pace import LONGEST_TRIAL_SECONDS, fair_share
 from orchestrator.storage.feature_files import RowWriter, is_sound
@@ -33,7 +34,7 @@ class Chunk:
 
 
 class BadFeatures(Exception):
-    """An encoder gave what no head can be fitted to."""
+    """An encoder gave what no head may be fitted to."""
 
 
 def uncached_samples(encoding: Encoding, cohort: Cohort, cache: Path) -> int:
@@ -93,6 +94,7 @@ class Gathering:
 
     def collect(self, chunk: Chunk, arrays: Mapping[str, np.ndarray], seconds: float) -> None:
         """`arrays` are as `encode` gives them."""
+        self._check_pixels(chunk.rows)
         self._seconds_each = seconds / len(chunk.rows)
         samples = {
             self._cohort.pixel_hashes[row]: {name: arrays[name][at] if name in arrays else NO_PLACES for name in ARRAYS}
@@ -105,6 +107,12 @@ class Gathering:
     def abandon(self) -> None:
         if self._writer and not self.done:
             self._writer.abandon()
+
+    def _check_pixels(self, rows: tuple[int, ...]) -> None:
+        """Features are cached under the index's hashes, so those of other pixels would be served to every later run."""
+        cohort, pixels = self._cohort, self._cohort.pixels
+        if any(bytes_digest(pixels[row].tobytes()) != cohort.pixel_hashes[row] for row in rows):
+            raise BadFeatures(f"{cohort.pixels_file} is damaged. Delete it, and `nestfold run` makes it again.")
 
     def _place(self, pixel_hash: str, sample: Mapping[str, np.ndarray]) -> bool:
         self._writer = self._writer or RowWriter(self._files, len(self._cohort.pixel_hashes), sample)

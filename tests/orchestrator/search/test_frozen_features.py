@@ -117,6 +117,16 @@ def test_finished_fits_replay_without_features_and_only_unused_features_are_drop
     assert [file.name for file in (tmp_path / "features").iterdir()] == ["mine.npy"]
 
 
+def test_damaged_pixels_never_put_their_features_in_the_cache(tmp_path):
+    schedule = probe_schedule(tmp_path / "first", tmp_path / "cache")
+    np.save(schedule.maker.cohort.pixels_file, PIXELS[::-1])
+    with pytest.raises(BadFeatures, match=r"pixels\.npy is damaged"):
+        encode_all(schedule)
+    schedule.features.abandon()
+    second = probe_schedule(tmp_path / "second", tmp_path / "cache")
+    assert encode_all(second) == EVERY_ROW and holds_right_features(second)
+
+
 def test_features_of_unequal_length_are_refused(tmp_path):
     schedule = probe_schedule(tmp_path)
     with pytest.raises(BadFeatures, match="more features or places than others"):
