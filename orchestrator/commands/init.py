@@ -18,7 +18,7 @@ from data_prep.owned_folder import OwnedFolder
 from data_prep.settings import DataSettings, Kind
 from data_prep.survey.columns import FileColumns
 from data_prep.survey.proposal import Proposal, Setting, propose
-from orchestrator.search.columns import NOT_EVIDENCE
+from orchestrator.search.columns import NOT_EVIDENCE, matching
 from orchestrator.search.offered_columns import OfferedColumns
 from orchestrator.sizing.first_study import size_study
 from orchestrator.sizing.rehearsal import Outline
@@ -122,7 +122,9 @@ def _variables(
     table: pd.DataFrame, roles: dict[str, str], files: FileColumns, named: Sequence[str] | None
 ) -> OfferedColumns:
     in_roles = [*files.scans, *files.unused, files.mask, roles.get("label")]
-    chosen = None if named is None else list(dict.fromkeys(_header(table, name, "--columns") for name in named))
+    own = [header for header in table.columns if header not in in_roles]
+    headers = (one for name in named or () for one in matching(name, own) or [_header(table, name, "--columns")])
+    chosen = None if named is None else list(dict.fromkeys(headers))
     for header in chosen or []:
         if header in in_roles or header_key(header) in NOT_EVIDENCE:
             raise InputError(f"--columns names {header!r}, which holds labels, ids, folds or files. Leave it out.")

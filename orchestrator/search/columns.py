@@ -79,7 +79,8 @@ def cells_of(table: pd.DataFrame, columns: Sequence[str], source: Path) -> np.nd
     texts = table[list(headers.values())].fillna("").astype(str).to_numpy(object)
     commas = has_decimal_commas(texts)
     for header, column in zip(headers.values(), texts.T, strict=True):
-        if fault := ambiguous_number(column, places, beside_decimal_commas=commas):
+        fault = ambiguous_number(column, places, beside_decimal_commas=commas)
+        if fault := fault or stand_in_for_gaps(column, read_cells(column), places):
             faults.append(f"{header!r} {fault}")
     if faults:
         raise InputError(f"The columns of {source} cannot be used:\n{listing(faults)}")

@@ -163,7 +163,7 @@ def test_one_edit_brings_a_column_into_every_method_that_takes_it(tmp_path):
 
 def test_named_columns_take_the_place_of_age_and_an_unreadable_age_waits(tmp_path):
     rows = with_columns(tmp_path, age=[40, 51, 62, ">89", "n/a", "old"], size=[4.5, 6, 9])
-    assert columns_of(started(tmp_path, rows, columns=["Size"])[1])["clinical"] == ["size"]
+    assert columns_of(started(tmp_path, rows, columns=["Size", "*ize"])[1])["clinical"] == ["size"]
     (tmp_path / "out/study.yaml").unlink()
     said, study = started(tmp_path, rows)
     assert not columns_of(study) and any("'old' in row 7" in line for line in said.to_do)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from data_prep.errors import InputError
+from orchestrator.search.columns import cells_of
 from orchestrator.search.restated_labels import Outcome
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.study.reading import build_study
@@ -96,6 +97,11 @@ def test_points_beside_decimal_commas_may_mark_thousands(plan):
     assert plan(["counts", "sizes"], counts=but(counts, {0: "0.125"}), sizes=sizes).searches
     with pytest.raises(InputError, match=r"'counts' has '\d+\.400' in row 2"):
         plan(["counts", "sizes"], counts=counts, sizes=sizes)
+
+
+def test_a_code_for_gaps_is_refused_in_new_cases_too(tmp_path):
+    with pytest.raises(InputError, match=r"'age' has '999' in sample c"):
+        cells_of(pd.DataFrame({"sample": list("abc"), "age": ["50", "61", "999"]}), ["Age"], tmp_path)
 
 
 def test_honest_columns_pass(plan):
