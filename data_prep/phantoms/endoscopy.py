@@ -12,7 +12,7 @@ from data_prep.manifest.table import write_table
 
 SIZE = 96
 CLASSES = ("normal", "polyp", "papilloma")
-USUAL_AGES = {"normal": 44, "polyp": 51, "papilloma": 58}
+USUAL_AGES = {"normal": 40, "polyp": 52, "papilloma": 64}
 MUCOSA = np.array([0.75, 0.38, 0.36])
 LESION_COLOURS = {"polyp": np.array([0.88, 0.8, 0.58]), "papilloma": np.array([0.8, 0.55, 0.75])}
 Y, X = np.mgrid[:SIZE, :SIZE] + 0.5

@@ -36,7 +36,7 @@ class Demo:
 DEMOS = {
     "mri": Demo(
         write_sinus_cohort,
-        36,
+        48,
         {
             **_QUICK,
             "methods": {
