@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 
+import matplotlib
 import psutil
 import pytest
 
@@ -32,7 +33,8 @@ def test_a_live_run_is_private_refuses_a_second_and_leaves_nothing_on_ctrl_c(tmp
     study, run, home = study_file(tmp_path, methods), tmp_path / "run", tmp_path / "home"
     home.mkdir()
     (tmp_path / "data_prep.py").write_text("raise SystemExit('the wrong data_prep')")
-    driver = start_nestfold("run", study, "--out", run, cwd=tmp_path, env={**ENV, "HOME": str(home)})
+    env = {**ENV, "HOME": str(home), "MPLCONFIGDIR": matplotlib.get_cachedir()}  # its list of fonts is for the report
+    driver = start_nestfold("run", study, "--out", run, cwd=tmp_path, env=env)
     wait_for(lambda: records(run), driver)
 
     assert "already running" in nestfold("run", study, "--out", run, expect=2).stderr
