@@ -36,7 +36,7 @@ class FinetuneSettings(TimmSettings):
         volumes = len(edges) == 3
         wants_weights = given.get("pretrained") or given.get("weights")
         model = given.get("model", OWN_MODEL if volumes and not wants_weights else "resnet18")
-        pretrained = given.get("pretrained", model != OWN_MODEL)
+        pretrained = given.get("pretrained", bool(wants_weights) or model != OWN_MODEL)
         # A mirrored lesion is the same lesion. Whole anatomy has sides, which a label may even name.
         symmetries = given.get("symmetries", "flips" if cropped else "none")
         return {

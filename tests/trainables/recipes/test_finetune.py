@@ -78,6 +78,7 @@ def test_only_a_crop_is_mirrored_unasked():
         (VOLUME, {"model": "convnext_tiny"}, "convnext_tiny cannot be made 3D"),
         (VOLUME, {"model": "resnet50d"}, "resnet50d cannot be made 3D"),
         (IMAGE, {"acs": True}, "acs: false for images"),
+        (VOLUME, {"model": "resnet3d", "weights": "mine.pt"}, "no pretrained weights"),
         (VOLUME, {"model": "resnet18", "width": 24}, "width shapes model: resnet3d only"),
     ],
 )
