@@ -66,7 +66,12 @@ def checked_method(written: Method, folder: Path) -> Method:
         if name not in types:
             raise KeyFault(unknown(name, types, "setting"), name)
 
-    settings = dict(corners_of(method)[0])
+    corners = corners_of(method)
+    # A range that changes no fit would be searched, and its noise reported as a choice.
+    if idle := set(method.ranges).intersection(*(catalogue.unused_settings(method.recipe, one) for one in corners)):
+        method = Method(method.recipe, {name: one for name, one in method.settings.items() if name not in idle})
+        corners = corners_of(method)
+    settings = dict(corners[0])
     for name, value in settings.items():
         if isinstance(value, dict):
             raise KeyFault("the recipe's default is a mapping, which would read as a range: make it a list", name)

@@ -14,7 +14,9 @@ from orchestrator.search.candidates import FEWEST_FOR_OPTUNA
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import plan_search
 from orchestrator.search.rungs import shared_fold_order
+from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range
+from orchestrator.study.recipe_settings import checked_method
 from tests.orchestrator.plans import samples_of, study_of
 
 FOLDS = FoldPlan(samples_of(200), study_of(), 0)
@@ -129,3 +131,30 @@ def test_pooled_scores_are_those_of_scikit_learns_gaussian_process():
         means.append(process.fit(places[:, None], scores - scores.mean()).predict(places[:, None]))
         likelihoods.append(math.exp(process.log_marginal_likelihood_value_))
     assert np.diff(ours.means) == pytest.approx(np.diff(np.average(means, axis=0, weights=likelihoods)), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "searched"),
+    [
+        ({}, {"lr"}),
+        ({"patch_epochs": 0}, set()),
+        ({"finetune": "head-by-epochs"}, {"lr", "epochs"}),
+        ({"finetune": {"choice": ["head", "all"]}}, {"lr", "epochs", "finetune"}),
+    ],
+)
+def test_a_range_that_a_solved_head_ignores_is_not_searched(tmp_path, chosen, searched):
+    written = Method.parse({"recipe": "curriculum", "epochs": {"int": [5, 50]}, **RATES, **chosen})
+    assert set(checked_method(written, tmp_path).ranges) == searched
+
+
+def test_epochs_that_a_solved_head_ignores_do_not_count_when_candidates_are_stopped_alike():
+    method = {"recipe": "curriculum", "epochs": 25, "batch_size": 8, "patch_epochs": {"choice": [12, 20, 40]}}
+    study, trained = study_of(methods={"m": method | RATES}), set()
+
+    def judge(ask):
+        if ask.budget < 1:
+            trained.add(round(ask.budget * ask.candidate.settings["patch_epochs"]))
+        return 0.5
+
+    list(plan_search(study, FOLDS, "m", 1.0, 0).contest(study, judge).rounds())
+    assert trained == {10}
