@@ -34,6 +34,7 @@ def work_through(schedule, store):
 
 
 def train_here(runner, replayed, session, save):
+    runner.keep_weights()
     schedule = replayed or runner._schedule("float32")
     try:
         work_through(schedule, runner.store)
