@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class HeaderMatch(NamedTuple):
     faults: dict[str, str]  # for each role that several columns could play, the words for a message
 
 
+@lru_cache(maxsize=2**14)  # asked for each cell of a manifest, which may have a thousand radiomic columns
 def header_key(header: str) -> str:
     """Equal for two spellings of one header, such as `Patient ID` and `patient_id`."""
     return re.sub(r"[ _-]+", "_", label_key(header))
