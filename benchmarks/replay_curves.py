@@ -1,8 +1,7 @@
 """Recorded learning curves, and the product's own search run against them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -61,11 +60,11 @@ class Outcome(NamedTuple):
     cost: float  # epochs of inner fits, over all outer folds
 
 
-@cache
-def planned(name: str, epochs: int, **search: Any) -> tuple[Study, list[SearchPlan]]:
-    methods = {"net": {**NETWORK, **RANGES, "epochs": epochs}}
+def planned(count: int, method: Mapping[str, Any], **search: Any) -> tuple[Study, list[SearchPlan]]:
+    """For a cohort of `count` samples."""
+    methods = {"net": {**NETWORK, **method}}
     study = build_study({"data": {"manifest": "unread.csv"}, "methods": methods, "search": search})
-    ids = np.arange(SAMPLES[name])
+    ids = np.arange(count)
     samples = pd.DataFrame({"sample": ids, "patient": ids, "label": ids % 3 == 0}).astype(str)
     folds = FoldPlan(samples, study, 0)
     return study, [plan_search(study, folds, "net", 1.0, outer) for outer in range(FOLDS)]
@@ -93,11 +92,13 @@ def searched(study: Study, plans: list[SearchPlan], score: Score) -> Outcome:
 
 def nestfold(curves: Curves, epochs: int, **search: Any) -> Outcome:
     """With the recorded candidates in place of a hypercube's and of Optuna's."""
-    study, plans = planned(curves.name, epochs, candidates=len(curves.candidates), **search)
+    study, plans = planned(
+        SAMPLES[curves.name], RANGES | {"epochs": epochs}, candidates=len(curves.candidates), **search
+    )
     return searched(study, [replace(plan, shared=curves.candidates, adaptive=0) for plan in plans], curves.score)
 
 
-def coordinates(candidates: list[SettingValues]) -> np.ndarray:
+def coordinates(candidates: list[SettingValues], ranges: Mapping[str, Any] = RANGES) -> np.ndarray:
     """From 0 to 1 along each range."""
 
     def place(value: Any, written: dict[str, list[Any]]) -> float:
@@ -105,4 +106,4 @@ def coordinates(candidates: list[SettingValues]) -> np.ndarray:
             return float(np.interp(np.log(value), np.log(written["log"]), [0, 1]))
         return written["choice"].index(value) / (len(written["choice"]) - 1)
 
-    return np.array([[place(one[name], written) for name, written in RANGES.items()] for one in candidates])
+    return np.array([[place(one[name], written) for name, written in ranges.items()] for one in candidates])

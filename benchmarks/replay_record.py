@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("name", choices=("vessels", "nodules"))
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--candidates", type=int, default=16)
+    parser.add_argument("--candidates", type=int, default=9)
     parser.add_argument("--epochs", type=int, default=SCORED_EPOCHS[-1])
     parser.add_argument("--schedule", default="constant")
     parser.add_argument("--probabilities", type=Path, help="a folder in which to keep the held-out probabilities")

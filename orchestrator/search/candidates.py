@@ -1,4 +1,4 @@
-"""A method's candidates: space-filling ones that all outer folds share and, among many, Optuna's for one fold."""
+"""A method's candidates: space-filling ones that all outer folds share and, where they help, Optuna's for one fold."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
 SHARED_SHARE = 0.75
-FEWEST_FOR_OPTUNA = 32  # among fewer candidates, its proposals cost more and gain nothing
+FEWEST_FOR_OPTUNA = 16
 GENERATION_SIZE = 4
 SPARE_POINTS = 10  # for each candidate
 MOST_POINTS_OPTIMISED = 200  # beyond this, a plain hypercube is even enough, and optimising it takes seconds
@@ -38,6 +38,11 @@ def spread_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> lis
     spare = np.random.default_rng(seed).random((SPARE_POINTS * count, len(ranges)))
     points = itertools.chain(_latin_hypercube(count, len(ranges), seed), spare)
     return list(itertools.islice(_distinct_at(ranges, points), count))
+
+
+def optuna_helps(ranges: Mapping[str, Range], count: int) -> bool:
+    """Where there are candidates enough to learn from, yet too few to cover the ranges. docs/search.md has the test."""
+    return FEWEST_FOR_OPTUNA <= count < 2 ** (1 + sum(one.kind != "choice" for one in ranges.values()))
 
 
 def shared_candidates(ranges: Mapping[str, Range], count: int, seed: int) -> tuple[list[SettingValues], int]:

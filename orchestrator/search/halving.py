@@ -10,7 +10,7 @@ import numpy as np
 from data_prep.errors import InputError
 from orchestrator.evaluation.statistics.metrics import score
 from orchestrator.hashing import seed_from
-from orchestrator.search.candidates import FEWEST_FOR_OPTUNA, linear_candidates, shared_candidates, spread_candidates
+from orchestrator.search.candidates import linear_candidates, optuna_helps, shared_candidates, spread_candidates
 from orchestrator.search.contest import Ask, Candidate, Contest, Screening, Terms
 from orchestrator.search.fits import Fit, FitMaker, averaging_work
 from orchestrator.search.folds import FoldPlan, InnerFolds, Split
@@ -87,7 +87,7 @@ def plan_search(study: Study, folds: FoldPlan, method: str, fraction: float, out
     ranges, linear = study.methods[method].ranges, catalogue.is_linear(study.methods[method].recipe)
     if linear:
         shared, adaptive = linear_candidates(ranges, study.search.candidates, seed), 0
-    elif study.search.design == "thirds" or study.search.candidates >= FEWEST_FOR_OPTUNA:
+    elif study.search.design == "thirds" or optuna_helps(ranges, study.search.candidates):
         shared, adaptive = shared_candidates(ranges, study.search.candidates, seed)
     else:
         shared, adaptive = spread_candidates(ranges, study.search.candidates, seed), 0

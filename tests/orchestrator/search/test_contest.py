@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from orchestrator.search import pooling
-from orchestrator.search.candidates import FEWEST_FOR_OPTUNA
 from orchestrator.search.folds import FoldPlan
 from orchestrator.search.halving import plan_search
 from orchestrator.search.rungs import shared_fold_order
@@ -102,12 +101,11 @@ def test_a_winner_has_trained_in_full_on_every_fold_and_no_fit_is_asked_twice(se
     assert lost or len(asks) < plan.fits
 
 
-def test_optuna_proposes_only_among_many_candidates():
-    def sources(count):
-        contest, *_ = contest_of(lambda values, *_: 0.9 - abs(values["lr"] - 0.01), RATES, candidates=count)
-        return {one.source for one in contest.candidates}
-
-    assert (sources(FEWEST_FOR_OPTUNA - 1), sources(FEWEST_FOR_OPTUNA)) == ({"shared"}, {"shared", "tpe"})
+@pytest.mark.parametrize(("ranges", "count", "proposed"), [(4, 16, 4), (3, 16, 0), (4, 15, 0), (4, 32, 0)])
+def test_optuna_proposes_only_where_the_candidates_cannot_cover_the_ranges(ranges, count, proposed):
+    method = dict.fromkeys(["lr", "weight_decay", "temperature", "ce_weight"][:ranges], RATES["lr"])
+    contest, *_ = contest_of(lambda values, *_: 0.9 - abs(values["lr"] - 0.01), method, candidates=count)
+    assert sum(one.source == "tpe" for one in contest.candidates) == proposed and contest.winner
 
 
 @pytest.mark.parametrize("folds", range(3, 12))
