@@ -11,13 +11,12 @@ import numpy as np
 from orchestrator.search.candidates import GENERATION_SIZE, Proposer
 from orchestrator.search.late_winners import Values, challengers, total_epochs
 from orchestrator.search.pooling import Estimates, Seen, estimate
-from orchestrator.search.rungs import Rung, screening_budget
+from orchestrator.search.rungs import MOST_POOLED, Rung, screening_budget
 from orchestrator.study.methods import Method
 from trainables.contract.request import SettingValues
 from trainables.recipes import catalogue
 
 CLEARLY_BEHIND = 1.0  # standard errors
-MOST_POOLED = 64  # the best so many, as pooling takes time with the cube of their number
 
 
 @dataclass(eq=False)

@@ -14,6 +14,7 @@ SCREENING_BUDGET = 1 / 4
 FEWEST_STEPS = 16  # before a candidate may be dropped, unless that is over half of its training
 FEWEST_SCORED = 60  # samples, before a candidate may be dropped
 CANDIDATES_A_FINALIST = 12
+MOST_POOLED = 64  # only the best so many go on, as pooling takes time with the cube of their number
 THIRDS = 3
 MOST_CUTS = 2
 
@@ -37,13 +38,13 @@ def in_thirds(count: int, folds: int) -> list[Rung]:
 
 def screened(count: int, method: Method, fold_sizes: Sequence[int]) -> list[Rung]:
     """All briefly on few folds, those that stay close on more, the finalists in full, and the winner on all."""
-    folds = len(fold_sizes)
-    finalists = 1 + max(1, sum(kind is not LOW_RATE for kind in slow_kinds(method))) + count // CANDIDATES_A_FINALIST
+    folds, pooled = len(fold_sizes), min(count, MOST_POOLED)
+    finalists = 1 + max(1, sum(kind is not LOW_RATE for kind in slow_kinds(method))) + pooled // CANDIDATES_A_FINALIST
     few = min(folds, max(round(folds / 4), 1 + int(np.searchsorted(np.cumsum(fold_sizes), FEWEST_SCORED))))
     return [
         Rung(SCREENING_BUDGET, count, few),
-        Rung(SCREENING_BUDGET, max(2, count // 2), min(folds, 2 * few)),
-        Rung(SCREENING_BUDGET, max(2, count // 3), folds),
+        Rung(SCREENING_BUDGET, max(2, pooled // 2), min(folds, 2 * few)),
+        Rung(SCREENING_BUDGET, max(2, pooled // 3), folds),
         Rung(1.0, min(count, finalists), few),
         Rung(1.0, 1, folds),
     ]
