@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.evaluation.statistics.stacking import blend, cross_blended, fit_blend
+from orchestrator.evaluation.statistics.stacking import blend, cross_blended, fit_blend, without_leans
 from orchestrator.search.halving import Search
 from orchestrator.search.schedule import Schedule
 from orchestrator.storage.blend import Term
@@ -33,10 +33,12 @@ def fit_ensemble(members: Mapping[str, Search], labels: np.ndarray, units: np.nd
     names, parts, _ = zip(*predicted[0], strict=True)
     rows, sizes = np.concatenate(parts), [len(part) for part in parts]
     assert all(np.array_equal(rows, np.concatenate([part for _, part, _ in one])) for one in predicted)
-    probabilities = np.stack([np.concatenate([part for _, _, part in one]) for one in predicted])
+    probabilities = np.stack([np.concatenate([part for _, _, part in one]) for one in predicted], dtype=float)
     folds = np.repeat(np.arange(len(parts)), sizes)
     groups = folds if len(parts) > 1 else _dealt(units[rows], labels[rows])
     averaged = [search.plan.averaged for search in members.values()]
+    for member in np.flatnonzero(averaged):
+        probabilities[member] = without_leans(labels[rows], probabilities[member], folds)
     own = cross_blended(labels[rows], probabilities, folds, groups, metric, averaged)
     terms = fit_blend(labels[rows], probabilities, folds, metric, averaged)
     inner = list(zip(names, parts, np.split(own, np.cumsum(sizes)[:-1]), strict=True))

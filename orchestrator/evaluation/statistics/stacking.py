@@ -69,6 +69,18 @@ def cross_blended(
     return probabilities
 
 
+def without_leans(labels: np.ndarray, member: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """One member's inner probabilities, with each inner model's lean to a class replaced by their average's.
+
+    A timid network's leans can be many times its spread, and would flatten the whole ensemble's calibration.
+    """
+    logs, count = _centred_logs(member), folds.max() + 1
+    # Beside the classes' own effects, so that a fold with more of one class is not taken to lean.
+    design = np.hstack([np.eye(count)[folds], np.eye(member.shape[1])[labels]])
+    leans = np.linalg.lstsq(design, logs, rcond=None)[0][:count]
+    return np.exp(log_softmax(logs - leans[folds] + leans.mean(axis=0)))
+
+
 def _centred_logs(members: np.ndarray) -> np.ndarray:
     logs = np.log(np.maximum(members.astype(float), SMALLEST_PROBABILITY))
     return logs - logs.mean(-1, keepdims=True)

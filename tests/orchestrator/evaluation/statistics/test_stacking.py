@@ -1,5 +1,7 @@
 """An ensemble's weights, on simulated members whose best combination is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,8 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from orchestrator.evaluation.statistics.metrics import score
-from orchestrator.evaluation.statistics.stacking import blend, cross_blended, fit_blend
+from orchestrator.evaluation.statistics.stacking import blend, cross_blended, fit_blend, without_leans
+from orchestrator.search.ensembles import fit_ensemble
 from tests.orchestrator.evaluation.members import COMPLEMENTARY, DUPLICATED, STRONG_AND_WEAK, USELESS, simulated
 
 
@@ -54,6 +57,28 @@ def test_a_member_that_is_tested_as_an_average_counts_for_more():
     labels, tested, _ = simulated(generator, [(1.5 / 0.625**0.5, 0, 0.625**0.5), (1.5, 0, 1)], 20_000)
     plain, told = (blend(fit_blend(*inner, "auroc", averaged), tested) for averaged in ([], [True, False]))
     assert score("auroc", labels, told, 0) > score("auroc", labels, plain, 0) + 0.002
+
+
+def test_a_timid_average_whose_inner_models_lean_costs_no_accuracy():
+    def search(probabilities, averaged):
+        parts = [(str(fold), np.flatnonzero(folds == fold), probabilities[folds == fold]) for fold in range(4)]
+        return SimpleNamespace(winner=1, inner_predictions=lambda _: parts, plan=SimpleNamespace(averaged=averaged))
+
+    generator, members = np.random.default_rng(0), [(1.8, 0, 1.3), (0.9, 0, 0.03)]
+    labels, (good, timid), folds = simulated(generator, members, 240)
+    leaning = softmax(np.log(timid) + np.outer([-1, 1, 0.5, -0.5], [0, 1])[folds], axis=1)
+    found = fit_ensemble({"a": search(good, False), "b": search(leaning, True)}, labels, np.arange(240), "auroc")
+    truth, tested, _ = simulated(generator, members, 2000)
+    assert score("accuracy", truth, blend(list(found.terms.values()), tested), 0) > score(
+        "accuracy", truth, tested[0], 0
+    )
+    assert np.mean([score("accuracy", labels[rows], own, 0) for _, rows, own in found.inner]) > 0.8
+
+
+def test_a_fold_with_more_of_one_class_is_not_taken_to_lean():
+    labels, folds = np.array([0, 0, 0, 1, 0, 1, 1, 1]), np.arange(8) // 4
+    member = softmax(3 * np.eye(2)[labels], axis=1)
+    assert without_leans(labels, member, folds) == pytest.approx(member)
 
 
 def test_its_own_inner_predictions_of_useless_members_are_not_flattered():
