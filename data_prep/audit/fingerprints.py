@@ -1,11 +1,16 @@
 """Knowing a model's training scans again when they are given to it for prediction."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
 from data_prep.audit.similarity import TURNS, least_difference, signs_of
 from data_prep.cohort.prepared import THUMBNAILS_FILE, Cohort
+from data_prep.errors import InputError
+from data_prep.readers.formats import kind_of
+from data_prep.readers.reading import read_picture, read_volume
+from data_prep.sampling.images import image_hash
 from data_prep.sampling.signatures import signature
 
 RESAVED = 0.03  # the share of a signature's bits that may differ
@@ -34,6 +39,14 @@ def seen_before(cohort: Cohort, fingerprints: list[str]) -> list[str]:
             for turn in TURNS:
                 seen |= least_difference(turn.of_signs(signs), trained_on) <= RESAVED
     return cohort.samples["sample"][seen].tolist()
+
+
+def scan_hash(file: Path) -> str | None:
+    """As in `Cohort.scan_hashes`, with nothing prepared. None where there is no readable scan."""
+    try:
+        return image_hash(read_picture(file).shown()) if kind_of(file) == "image" else read_volume(file).content_hash()
+    except (InputError, OSError):
+        return None
 
 
 def _signatures(cohort: Cohort, kind: str) -> list[str]:

@@ -46,7 +46,7 @@ def sample_image(preprocessing: Preprocessing, source: Source, reserve: Reserve)
             channels.append(own.cut(_shown(other, rule, own), Image.Resampling.BILINEAR))
             guesses.append(_guess(other, rule))
     pixels = np.concatenate(channels, axis=2).transpose(2, 0, 1)
-    facts = SampleFacts.of(pixels, bytes_digest(str(image.size).encode() + image.tobytes()))
+    facts = SampleFacts.of(pixels, image_hash(image))
     spacing = list(picture.spacing or ()) or None
     facts = replace(facts, lesions=boxes, unit=unit, source_spacing=spacing, guesses=guesses)
     return ScanSamples(pixels[None], [facts], image_thumbnail(image), lesion)
@@ -93,6 +93,10 @@ def _guess(picture: Picture, rule: Rule) -> Guess | None:
     if rule != AUTO or picture.modality or numbers.kind == "f" or numbers.itemsize == 1:
         return None
     return numbers.name, *picture.window, bulk_range(picture.values)[1]
+
+
+def image_hash(image: Image.Image) -> str:
+    return bytes_digest(str(image.size).encode() + image.tobytes())
 
 
 def _shown(picture: Picture, rule: Rule, frame: Frame) -> Image.Image:

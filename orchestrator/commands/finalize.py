@@ -82,10 +82,11 @@ def finalize(
             columns={str(role): header for role, header in state.study.data.columns.items()},
             estimate=estimate,
             versions=trained.versions,
-            fingerprints=fingerprints(cohort, trained.seen) if reads_scans else [],
+            fingerprints=fingerprints(cohort, trained.seen),
         )
         if not reads_scans:
-            model = replace(model, fingerprints=[table_fingerprint(cohort.samples, model.variables, folder.prepared)])
+            whole = table_fingerprint(cohort.samples, model.variables, folder.prepared)
+            model = replace(model, fingerprints=[whole, *sorted({cohort.scan_hashes[row] for row in trained.seen})])
         card = model_card(model, state, cohort.samples.iloc[trained.rows], outer)
         model.save(out, [contents for _, contents in packed], cohort, card)
 
@@ -108,7 +109,7 @@ def _packed(
     linear = catalogue.linear_settings(recipe, fit.settings) if _is_linear(recipe, fit.settings) else None
     weights = FitStore(run).weights(fit.key) if linear else network_weights(run, fit.key)
     copies = {written: run / copy for written, copy in input_files.items()}
-    settings, inputs = without_paths(fit.settings, copies, observer.tell)
+    settings, inputs = without_paths(fit.settings, copies, observer.tell, headers=["columns"] if linear else [])
     code = code_of(recipe.file) if recipe.file else None
     contents: dict[str, bytes | Path] = {module.name: module.file for module in code.modules} if code else {}
     contents |= {place: file for place, file in inputs.items() if file}

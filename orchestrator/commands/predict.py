@@ -11,7 +11,7 @@ import pandas as pd
 from filelock import FileLock
 
 from data_prep.audit.findings import audit
-from data_prep.audit.fingerprints import seen_before
+from data_prep.audit.fingerprints import scan_hash, seen_before
 from data_prep.cohort.export import file_names
 from data_prep.cohort.prepare import claim_cohort_folder, input_files, prepare, put_in_place
 from data_prep.cohort.prepared import Cohort
@@ -44,7 +44,7 @@ TABLE_FILE = "predictions.csv"
 HEAT_MAPS = "gradcam"
 PREPARED = "prepared"
 NO_PATIENTS = "The manifest names no patients, so each file counts as one, and intervals may be too narrow."
-NO_SCANS = "The model reads no scans, so nothing could check that these patients are not those that trained it."
+NO_SCANS = "Not every row names a scan, so nothing could check that these patients did not train the model."
 
 
 @dataclass(frozen=True)
@@ -179,16 +179,11 @@ def _cases(manifest: Manifest, model: SavedModel) -> pd.DataFrame:
 def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list[str], list[str]]:
     """Refuse what would make a validation false. Return its caveats, and the units that it resamples."""
     seen = seen_before(cohort, model.fingerprints)
-    trained = f"The model was trained on {len(seen)} of these samples, or on near copies of them"
     if "label" not in cohort.samples:
         if seen:
-            observer.tell(f"{trained}, so their scores prove nothing.")
+            observer.tell(f"{_trained_on(seen)}, so their scores prove nothing.")
         return [], []
-    if seen:
-        raise InputError(
-            f"{trained}, so they cannot validate it:\n{listing(seen)}\n"
-            "Remove their rows, or remove the label column to predict without a validation."
-        )
+    _refuse_validation_on(seen)
     found = audit(cohort if "patient" in cohort.samples else _by_file(cohort))
     notes = [finding.summary for finding in found.findings]
     if "patient" not in cohort.samples:
@@ -199,7 +194,7 @@ def _vetted(cohort: Cohort, model: SavedModel, observer: Observer) -> tuple[list
 
 
 def _vetted_table(manifest: Manifest, model: SavedModel, source: Path) -> tuple[list[str], list[str]]:
-    """The same for a model of columns alone, which knows only the study's whole table again."""
+    """The same for a model of columns alone, which knows only the whole table, and the scans that rows name."""
     samples = manifest.samples
     if "label" not in samples:
         return [], []
@@ -208,9 +203,24 @@ def _vetted_table(manifest: Manifest, model: SavedModel, source: Path) -> tuple[
             f"{source} holds the study's own rows. The model was trained on them, so they cannot validate it. "
             "Give other patients, or remove the label column to predict without a validation."
         )
+    known, hashes = set(model.fingerprints), {file: scan_hash(file) for file in {one.file for one in manifest.sources}}
+    _refuse_validation_on(samples["sample"][[hashes[one.file] in known for one in manifest.sources]].tolist())
+    notes = [NO_SCANS] * (None in hashes.values())
     if "patient" in samples:
-        return [NO_SCANS], samples["patient"].tolist()
-    return [NO_SCANS, NO_PATIENTS], _numbered_by_file(manifest).tolist()
+        return notes, samples["patient"].tolist()
+    return [*notes, NO_PATIENTS], _numbered_by_file(manifest).tolist()
+
+
+def _trained_on(seen: list[str]) -> str:
+    return f"The model was trained on {len(seen)} of these samples, or on near copies of them"
+
+
+def _refuse_validation_on(seen: list[str]) -> None:
+    if seen:
+        raise InputError(
+            f"{_trained_on(seen)}, so they cannot validate it:\n{listing(seen)}\n"
+            "Remove their rows, or remove the label column to predict without a validation."
+        )
 
 
 def _numbered_by_file(manifest: Manifest) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from orchestrator.study.named_files import with_texts
@@ -13,9 +13,12 @@ MACHINE_PATH = re.compile(r"(^|[\s:=,;])(~?/(?!/)|\\\\|[A-Za-z]:[\\/])\S|file://
 
 
 def without_paths(
-    settings: SettingValues, copies: Mapping[str, Path], tell: Callable[[str], None]
+    settings: SettingValues, copies: Mapping[str, Path], tell: Callable[[str], None], headers: Sequence[str] = ()
 ) -> tuple[SettingValues, dict[str, Path | None]]:
-    """Also gives each name in the model's folder that stands in for a path, with the file to copy there, if any."""
+    """Also gives each name in the model's folder that stands in for a path, with the file to copy there, if any.
+
+    The settings in `headers` hold columns' names, which may look like paths, as "WBC /uL" does.
+    """
     stand_ins: dict[str, Path | None] = {}
 
     def in_model(text: str) -> str:
@@ -32,4 +35,5 @@ def without_paths(
 
     # The weights that training began with are of no use to a trained model.
     started = {"weights": PureWindowsPath(name).name} if isinstance(name := settings.get("weights"), str) else {}
-    return with_texts({**settings, **started}, in_model), stand_ins
+    kept = {name: settings[name] for name in headers}
+    return {**with_texts({**settings, **started, **dict.fromkeys(kept)}, in_model), **kept}, stand_ins
