@@ -8,6 +8,9 @@ from collections.abc import Iterable
 WHOLE_NUMBER = re.compile(
     r"([-+]?\d+)(?:\.0+|,00?)"
 )  # as a program writes it in a column that it took for real numbers
+SIDES = frozenset(
+    {"left", "right", "lt", "rt", "links", "rechts", "upper", "lower", "superior", "inferior", "anterior", "posterior"}
+)
 MONTH = "(?:Jan|Feb|Mar|Mär|Mrz|Apr|May|Mai|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez)"
 MANGLINGS = {
     "a number in scientific notation": r"\d(?:[.,]\d+)?[eE][-+]\d+",
@@ -40,6 +43,12 @@ def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
     return {
         label_key(text): text for text in sorted(counts, key=lambda text: (counts[text], -len(text.encode()), text))
     }
+
+
+def name_sides(labels: Iterable[str]) -> bool:
+    """Whether some class is a side or a direction, as `kidney_left` is, so that a mirrored sample may be another."""
+    words = {word.casefold() for label in labels for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", label)}
+    return not SIDES.isdisjoint(words) or {"l", "r"} <= words
 
 
 def patients_spelt_alike(patients: Iterable[str]) -> list[list[str]]:

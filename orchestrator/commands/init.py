@@ -11,7 +11,7 @@ from data_prep.manifest.bids import bids_root, rows_from_bids
 from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.locating import locate
-from data_prep.manifest.naming import label_key, legible, usual_spellings
+from data_prep.manifest.naming import label_key, legible, name_sides, usual_spellings
 from data_prep.manifest.parts import part_numbers
 from data_prep.manifest.table import read_table, write_table
 from data_prep.owned_folder import OwnedFolder
@@ -161,7 +161,9 @@ def _outline(
     folds = set(samples[roles["fold"]]) if "fold" in roles else set()
     own_folds = list(samples[roles["fold"]]) if "" not in folds and 2 <= len(folds) <= MOST_OWN_FOLDS else None
     rows = [dict(zip(table.columns, cells, strict=True)) for cells in examples.to_numpy()]
-    return Outline(data, kind, len(samples), own_folds, rows)
+    return Outline(
+        data, kind, len(samples), own_folds, rows, "label" in roles and name_sides(set(table[roles["label"]]))
+    )
 
 
 def _rows_in(folder: Path, base: Path, pattern: str | None, label: str | None, channels: Sequence[str]) -> Found:

@@ -33,7 +33,7 @@ class StudyPlan:
         manifest = read_manifest(study.data)
         samples = study.data.preprocessing(manifest.kind)
         methods = {
-            name: with_columns_named(with_defaults_for(samples, method), manifest.samples)
+            name: with_columns_named(with_defaults_for(samples, method, manifest.classes), manifest.samples)
             for name, method in study.methods.items()
         }
         study = study.model_copy(update={"methods": methods})

@@ -34,7 +34,7 @@ def _symmetries(outline: Outline) -> str:
     """A lesion is the same lesion when it is mirrored or turned."""
     samples = outline.data.preprocessing(outline.kind)
     extent = np.multiply(samples.shape, samples.spacing or np.inf).max()
-    if not (samples.crop or (outline.kind == "volume" and extent <= LARGEST_PATCH)):
+    if outline.sided or not (samples.crop or (outline.kind == "volume" and extent <= LARGEST_PATCH)):
         return "none"
     axes = list(zip(samples.shape, samples.proportions or (1,) * len(samples.shape), strict=True))
     return "all" if len(set(axes)) < len(axes) else "flips"

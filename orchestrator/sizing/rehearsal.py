@@ -46,6 +46,7 @@ class Outline:
     samples: int
     own_folds: list[str] | None  # of each sample
     examples: list[dict[str, str]]  # a few rows of the manifest, with whole paths
+    sided: bool  # a class names a side
 
 
 @dataclass

@@ -3,12 +3,14 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
+from data_prep.manifest.naming import name_sides
 from data_prep.settings import Preprocessing
 from orchestrator.study.faults import KeyFault, unknown
 from orchestrator.study.methods import Method
@@ -87,9 +89,11 @@ def checked_method(written: Method, folder: Path) -> Method:
     return Method(method.recipe, {name: value for name, value in settings.items() if name not in undecided})
 
 
-def with_defaults_for(samples: Preprocessing, method: Method) -> Method:
+def with_defaults_for(samples: Preprocessing, method: Method, classes: Sequence[str] = ()) -> Method:
     """A checked method, with the defaults that waited for the samples' kind."""
     given = {**method.settings, **{name: searched.low for name, searched in method.ranges.items()}}
+    if name_sides(classes):
+        given.setdefault("symmetries", "none")
     defaults = catalogue.settings_type(method.recipe).defaults_for(samples.shape, samples.crop is not None, given)
     return Method(method.recipe, {**defaults, **method.settings})
 

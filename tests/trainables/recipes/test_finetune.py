@@ -21,10 +21,10 @@ FINETUNE = RecipeReference("finetune")
 VOLUME, IMAGE = (32, 32, 32), (400, 500)
 
 
-def method_for(edges, crop=None, **written):
+def method_for(edges, crop=None, classes=(), **written):
     study = build_study({"data": {"manifest": "unread.csv"}, "methods": {"m": {"recipe": "finetune", **written}}})
     kind = "volume" if len(edges) == 3 else "image"
-    return with_defaults_for(Preprocessing(kind=kind, size=edges, crop=crop), study.methods["m"])
+    return with_defaults_for(Preprocessing(kind=kind, size=edges, crop=crop), study.methods["m"], classes)
 
 
 def settings_for(edges, **written):
@@ -68,6 +68,15 @@ def test_only_a_crop_is_mirrored_unasked():
     whole, cropped = settings_for(VOLUME), settings_for(VOLUME, crop="mask")
     assert (whole["symmetries"], whole["test_flips"]) == ("none", False)
     assert (cropped["symmetries"], cropped["test_flips"]) == ("flips", True)
+
+
+def test_a_crop_is_not_mirrored_unasked_where_a_class_is_a_side():
+    def mirrored(*classes, **written):
+        settings = settings_for(VOLUME, crop="mask", classes=classes, **written)
+        return settings["symmetries"] != "none" or settings["test_flips"]
+
+    assert not (mirrored("kidney_left", "liver") or mirrored("RightLung", "heart") or mirrored("L", "R"))
+    assert mirrored("bright", "cleft") and mirrored("BI-RADS 4", "R") and mirrored("L", "R", symmetries="flips")
 
 
 @pytest.mark.parametrize(
