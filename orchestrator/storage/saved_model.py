@@ -49,7 +49,7 @@ class SavedModel:
     columns: dict[str, str]  # the training manifest's headers, by role
     estimate: list[SummaryRow]  # the nested study's summary rows for this method
     versions: dict[str, str]
-    fingerprints: list[str]  # of the scans that it was trained on or, if it reads none, of the study's table
+    fingerprints: list[str]  # of the scans that it was trained on and, if it reads none, of the study's table
     terms: list[Term] = field(default_factory=list)  # an ensemble's, one for each fit
 
     @classmethod

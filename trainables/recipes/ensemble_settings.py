@@ -22,6 +22,7 @@ class EnsembleSettings(RecipeSettings):
             "The predictions of {of} were combined, with no further training.",
             "Each member's log-probabilities were standardised, with outlying values drawn in, and were summed with "
             "non-negative weights from a penalised logistic regression on the inner predictions of that outer fold.",
-            "Any member that was tested as an average of its inner networks had its weight raised by half.",
+            "For any member that was tested as an average of its inner networks, their class offsets were first "
+            "made equal, and its weight was raised by half.",
             "The ensemble's own inner predictions used weights that had been fitted without the patients in question.",
         ]

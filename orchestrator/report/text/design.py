@@ -116,7 +116,7 @@ def _filled_in(method: Method, sentences: list[str] | None) -> list[str]:
 
     unknown = ["The network and its training were defined by the authors' own code."]
     filled = (re.sub(r"\{(\w+)\}", value, sentence) for sentence in sentences or unknown)
-    return [sentence.replace(" 1 epochs", " 1 epoch") for sentence in filled]
+    return [sentence.replace(" 1 epochs", " 1 epoch").replace(" up to 1 stacks", " one stack") for sentence in filled]
 
 
 def initialisation_text(methods: Mapping[str, Method]) -> str:
