@@ -17,13 +17,13 @@ _IMAGE_EDGES = (96, 224)  # most published weights were trained at 224, and shri
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(TimmSettings):
     left_to_data = (
-        *("model", "pretrained", "acs", "input_size", "epochs", "batch_size", "lr"),
+        *("model", "pretrained", "acs", "input_size", "frozen", "epochs", "batch_size", "lr"),
         *("augment", "symmetries", "test_flips"),
     )
 
     acs: bool = False  # a timm model is made 3D
     input_size: int | None = setting(None, ge=8, le=4096)  # the longest edge that the network sees
-    frozen: float = setting(0.5, ge=0, le=1)  # the share of a pretrained model's blocks, from the first
+    frozen: float = setting(0.0, ge=0, le=1)  # the share of a pretrained model's blocks, from the first
     depth: Literal[10, 18, 34, 50] = 10
     width: int = setting(8, ge=1, le=256)
     stem: Literal["hara", "gentle"] = "hara"
@@ -44,6 +44,7 @@ class FinetuneSettings(TimmSettings):
             "pretrained": pretrained,
             "acs": volumes and model != OWN_MODEL,
             "input_size": None if volumes else median([max(edges), *_IMAGE_EDGES]),
+            "frozen": 0.5 if pretrained and not volumes else 0.0,  # 2D filters have yet to adapt to a third axis
             "epochs": 15 if pretrained else 60,
             "batch_size": 16 if pretrained else 32,
             "lr": 1e-3 if pretrained else 4e-3,

@@ -154,5 +154,5 @@ def test_a_2d_resnet_trains_on_volumes_and_shows_where_it_looked():
 def test_the_methods_say_what_was_done():
     methods = {"own": method_for(VOLUME), "lifted": method_for(VOLUME, model="resnet18"), "flat": method_for(IMAGE)}
     told = {name: " ".join(sentences) for name, sentences in describe_methods(methods).items()}
-    for words, where in {"random weights": {"own"}, "frozen": {"lifted", "flat"}, "ACS": {"lifted"}}.items():
+    for words, where in {"random weights": {"own"}, "frozen": {"flat"}, "ACS": {"lifted"}}.items():
         assert {name for name in told if words in told[name]} == where
