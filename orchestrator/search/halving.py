@@ -56,6 +56,15 @@ class SearchPlan:
             done[rung.budget] = rung.folds
 
     @property
+    def refits(self) -> bool:
+        """Whether the kept model is trained anew. An average, or one inner model, starts from where those ended."""
+        return not self.averaged and not any(self.refit.train is split.train for split, _ in self.inner)
+
+    @property
+    def refits_at_once(self) -> bool:
+        return self.refits and len(self.shared) + self.adaptive == 1
+
+    @property
     def fits(self) -> int:
         return 1 + sum(rung.candidates * len(places) for rung, places in self.new_folds())
 
@@ -158,15 +167,17 @@ class Search:
     def steps(self) -> Steps:
         plan = self.plan
         if plan.rungs:
+            # With nothing to choose, a refit need not wait for the inner fits.
+            ahead = [self._kept_fit(plan.shared[0])] if plan.refits_at_once else []
             for asks in self._contest.rounds():
                 self.asked += asks
-                yield [self.inner_fit(ask) for ask in asks]
+                yield [*map(self.inner_fit, asks), *ahead]
             self.winner = self._contest.winner
             if self.winner is None:
                 self.diverged = True
                 return
         settings = self.winner.settings if self.winner else plan.shared[0]
-        self.refit = self._maker.fit(plan.method, settings, 1.0, plan.fraction, plan.refit, keep=True)
+        self.refit = self._kept_fit(settings)
         if plan.averaged and self.winner:
             self.refit = self.refit.as_average_of(self.inner_fits(self.winner))
         yield [self.refit]
@@ -200,6 +211,9 @@ class Search:
             trained_again=tested,
             watched=plan.outer is not None,  # a final model's inner folds are the study's test folds
         )
+
+    def _kept_fit(self, settings: SettingValues) -> Fit:
+        return self._maker.fit(self.plan.method, settings, 1.0, self.plan.fraction, self.plan.refit, keep=True)
 
     def _score(self, ask: Ask) -> float:
         maker, fit, (split, name) = self._maker, self.inner_fit(ask), self.plan.inner[ask.fold]

@@ -75,8 +75,7 @@ def _network_cost(searches: list[SearchPlan], repeats: int, pace: NetworkPace) -
     first = searches[0]
     inner_fits, inner_rows, inner_chain = _inner_work(searches)
     splits = {split for search in searches for split, _ in search.inner}
-    # An average, or a model that is tested without a refit, starts from the end of its inner fits.
-    refitted = [one for one in searches if not one.averaged and not any(one.refit.train is own.train for own in splits)]
+    refitted = [one for one in searches if one.refits]
     models = sum(len(one.inner) if one.averaged else 1 for one in searches)
     tested = sum(map(len, first.refit.held_out.values()))
     validated = sum(map(len, first.inner[0][0].held_out.values())) if first.inner else 0
@@ -85,7 +84,7 @@ def _network_cost(searches: list[SearchPlan], repeats: int, pace: NetworkPace) -
     seconds = pace.training * trained + pace.predicting * (inner_fits * validated + models * tested)
     seconds += (inner_fits + models) * pace.building + (inner_fits + len(searches)) * TRIAL_SECONDS
     longest = first.epoch_size(first.refit if refitted or not first.inner else first.inner[0][0])
-    chain = pace.training * (WATCHING * inner_chain + bool(refitted) * longest)
+    chain = pace.training * (longest if first.refits_at_once else WATCHING * inner_chain + first.refits * longest)
     chain += pace.predicting * (validated + tested * models / len(searches))
 
     fits = repeats * (inner_fits + len(searches))
