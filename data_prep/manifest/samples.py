@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -57,10 +58,10 @@ def manifest_of(table: pd.DataFrame, settings: DataSettings, *, for_prediction: 
         raise InputError(f"{settings.manifest} has no samples{' left after `exclude`' * bool(settings.exclude)}.")
 
     files = {file for row in rows for role, file in row.files(settings).items() if row.cells[role]}
-    kinds = dict.fromkeys(files, settings.kind)
+    kinds: dict[Path, Kind | None] = dict.fromkeys(files, settings.kind)
     if scans:
         kinds = {file: kind_of(file) for file in files if os.path.exists(file)}  # noqa: PTH110
-    tally = Counter(sorted(filter(None, kinds.values()))).most_common()
+    tally = Counter[Kind](sorted(filter(None, kinds.values()))).most_common()
     kind: Kind = settings.kind or ("volume" if settings.regions or not tally else tally[0][0])
     settings.preprocessing(kind)  # refuses settings that do not suit this kind
     for index, row in enumerate(rows):

@@ -22,6 +22,6 @@ def read_without_scans(settings: DataSettings) -> Manifest:
     table[path] = [cell or f"row_{number}" for number, cell in zip(table.index, written, strict=True)]
     columns: dict[Role, str] = {**settings.columns, "path": path}
     marked = settings.crop and (has(*CROP_ROLES[settings.crop][:2]) or (settings.crop == "point" and has("x_min")))
-    plain = {"channels": [], "columns": columns, "crop": settings.crop if marked else None}
+    plain: dict[str, object] = {"channels": [], "columns": columns, "crop": settings.crop if marked else None}
     plain["regions"] = settings.regions if has("region") else {}
     return manifest_of(table, settings.model_copy(update=plain), for_prediction=True, scans=False)

@@ -48,14 +48,14 @@ def load_model(folder: Path, named_recipes: Sequence[str]) -> Model:
     reading = [(fit.variables, head) for fit, head in zip(saved.fits, heads, strict=True) if head and fit.variables]
     return Model(
         members,
-        [head and (head.columns.width if head.columns else 0) for head in heads],
+        [(head.columns.width if head.columns else 0) if head else None for head in heads],
         Blend([asdict(term) for term in saved.terms], math.log(SMALLEST_PROBABILITY)) if saved.terms else None,
         _CaseReader(settings if saved.reads_scans else None, saved.variables, reading),
         classes=saved.classes,
         positive=saved.positive,
         columns=saved.variables,
-        calibration=decision and (decision.slope, decision.intercept or 0.0),
-        threshold=decision and decision.threshold,
+        calibration=(decision.slope, decision.intercept or 0.0) if decision else None,
+        threshold=decision.threshold if decision else None,
     )
 
 

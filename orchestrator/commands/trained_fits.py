@@ -146,7 +146,8 @@ def _decision(inner: pd.DataFrame, state: RunState) -> Decision:
 def _study_of(run: Path, state: RunState, names: list[str]) -> Study:
     """With these methods alone, so that no other recipe is opened."""
     methods = {name: Method(recipe_as_it_ran(run, state, name), state.study.methods[name].settings) for name in names}
-    sections = state.study.model_dump(mode="json") | {"methods": methods, "baseline": names[0]}
+    sections = state.study.model_dump(mode="json")
+    sections.update(methods=methods, baseline=names[0])
     # An ensemble's member had inner fits in any case, and they decide whether its tested models were averages.
     sections["search"]["validate_fixed"] |= any(names[0] in members for members in state.study.ensembles.values())
     return build_study(sections)

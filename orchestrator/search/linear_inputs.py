@@ -37,7 +37,7 @@ class LinearInputs:
         self.of = cache(self._of)
 
     def _of(self, encoding: Encoding | None, columns: tuple[str, ...]) -> Inputs:
-        cohort, arrays = self._cohort, {}
+        cohort, arrays = self._cohort, dict[str, Path]()
         parts = [cohort.samples["sample"].tolist()]
         if encoding:
             arrays |= feature_files(self._run, encoding, cohort)

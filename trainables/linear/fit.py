@@ -18,7 +18,7 @@ MOST_VALUES_KEPT = 2**20  # in one design; with more, making it is a small part 
 def run_linear_fit(request: FitRequest) -> FitResult:
     strength = catalogue.linear_settings(request.recipe, request.settings).strength
     files, train = (request.arrays.get("features"), request.arrays.get("columns")), np.asarray(request.train, np.int64)
-    arrays = [file and _mapped(file) for file in files]
+    arrays = [_mapped(file) if file else None for file in files]
     small = len(train) * sum(array.shape[1] for array in arrays if array is not None) <= MOST_VALUES_KEPT
     design = (_design if small else _design.__wrapped__)(files, train.tobytes())
     head = design.solve(np.asarray(request.labels), request.classes, strength)

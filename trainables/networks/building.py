@@ -1,7 +1,7 @@
 """Builds a recipe's networks, checks what they return, and turns their weights into bytes and back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import safetensors.torch
 import torch
@@ -55,7 +55,7 @@ def chunk_size(sample_shape: Sequence[int]) -> int:
     return max(1, min(most, values // math.prod(sample_shape)))
 
 
-def plain_tensors(state: dict[str, Tensor]) -> dict[str, Tensor]:
+def plain_tensors(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Copies that safetensors accepts: on the CPU, contiguous, and sharing no memory."""
     return {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in state.items()}
 

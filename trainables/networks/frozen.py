@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -47,7 +48,8 @@ def folded(encoder: nn.Module, sample_shape: Sequence[int]) -> nn.Module:
 
 def _convolutions_then_norms(encoder: nn.Module, sample: Tensor) -> dict[nn.Conv2d, nn.BatchNorm2d]:
     """The pairs that one pass meets."""
-    pairs, latest = {}, []
+    pairs: dict[Any, Any] = {}
+    latest: list[Any] = []  # a convolution, and its output
 
     def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if isinstance(module, _CONVOLUTIONS):

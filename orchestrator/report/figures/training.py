@@ -1,5 +1,7 @@
 """The outer models' training losses, beside the inner folds' held-out losses and scores."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from orchestrator.report.content import Section
 from orchestrator.report.figures.canvas import COLOURS, Gallery, arm_name, legend, line_style
 from orchestrator.report.wording import at_fraction, metric_name
 
-HELD_OUT = {"color": COLOURS[-1], "linewidth": 1, "alpha": 0.7, "marker": "o", "markersize": 3}
+HELD_OUT: dict[str, Any] = {"color": COLOURS[-1], "linewidth": 1, "alpha": 0.7, "marker": "o", "markersize": 3}
 
 
 def draw_training(gallery: Gallery, scored: Scored) -> None:
