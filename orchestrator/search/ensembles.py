@@ -36,11 +36,10 @@ def fit_ensemble(members: Mapping[str, Search], labels: np.ndarray, units: np.nd
     probabilities = np.stack([np.concatenate([part for _, _, part in one]) for one in predicted], dtype=float)
     folds = np.repeat(np.arange(len(parts)), sizes)
     groups = folds if len(parts) > 1 else _dealt(units[rows], labels[rows])
-    averaged = [search.plan.averaged for search in members.values()]
-    for member in np.flatnonzero(averaged):
+    for member in np.flatnonzero([search.plan.averaged for search in members.values()]):
         probabilities[member] = without_leans(labels[rows], probabilities[member], folds)
-    own = cross_blended(labels[rows], probabilities, folds, groups, metric, averaged)
-    terms = fit_blend(labels[rows], probabilities, folds, metric, averaged)
+    own = cross_blended(labels[rows], probabilities, folds, groups, metric)
+    terms = fit_blend(labels[rows], probabilities, folds, metric)
     inner = list(zip(names, parts, np.split(own, np.cumsum(sizes)[:-1]), strict=True))
     return Ensemble(dict(zip(members, terms, strict=True)), inner)
 

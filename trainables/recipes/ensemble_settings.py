@@ -23,6 +23,6 @@ class EnsembleSettings(RecipeSettings):
             "Each member's log-probabilities were standardised, with outlying values drawn in, and were summed with "
             "non-negative weights from a penalised logistic regression on the inner predictions of that outer fold.",
             "For any member that was tested as an average of its inner networks, their class offsets were first "
-            "made equal, and its weight was raised by half.",
+            "made equal.",
             "The ensemble's own inner predictions used weights that had been fitted without the patients in question.",
         ]

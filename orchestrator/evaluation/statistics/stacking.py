@@ -10,18 +10,14 @@ from orchestrator.storage.blend import SMALLEST_PROBABILITY, Term
 
 RIDGE = 4.0  # shares the weight among members that agree
 LASSO = 3.0  # gives none to a member that helps no more than chance would
-# Inner predictions are of single networks. A fifth to over a half of their variance is luck that an average sheds.
-AVERAGE_GAIN = 1.5
 SD_PER_MEDIAN = 1.48  # of the absolute deviations, in a normal distribution
 CONSTANT = 1e-6  # scores that vary less are rounding
 # How far a metric's best choice of class leans from the classes' shares towards equal ones.
 BALANCE = {"balanced_accuracy": 1.0, "f1_macro": 0.5}
 
 
-def fit_blend(
-    labels: np.ndarray, members: np.ndarray, folds: np.ndarray, metric: str, averaged: Sequence[bool] = ()
-) -> list[Term]:
-    """`folds` tells apart the inner models. `averaged` says of each member whether its tested model is their mean."""
+def fit_blend(labels: np.ndarray, members: np.ndarray, folds: np.ndarray, metric: str) -> list[Term]:
+    """`folds` tells apart the inner models."""
     count, _, classes = members.shape
     logs = _centred_logs(members)
     centres = logs.mean(1, keepdims=True)
@@ -33,7 +29,6 @@ def fit_blend(
     weights = _weights(labels, _within(scores, folds) * units[:, None, None])
     if not weights.any():  # nothing tells the members apart
         weights = (units > 0) * 1.0 if units.any() else np.ones(count)
-    weights = weights * np.where(averaged or False, AVERAGE_GAIN, 1)
     weights = weights / weights.sum()
     slope, offsets = _calibration(labels, np.tensordot(weights * units, scores, 1))
     offsets -= BALANCE.get(metric, 0) * np.log(np.bincount(labels, minlength=classes) + 1)
@@ -53,18 +48,13 @@ def blend(terms: Sequence[Term], members: np.ndarray) -> np.ndarray:
 
 
 def cross_blended(
-    labels: np.ndarray,
-    members: np.ndarray,
-    folds: np.ndarray,
-    groups: np.ndarray,
-    metric: str,
-    averaged: Sequence[bool] = (),
+    labels: np.ndarray, members: np.ndarray, folds: np.ndarray, groups: np.ndarray, metric: str
 ) -> np.ndarray:
     """The ensemble's own inner predictions: each group's come from weights that were fitted on the other groups."""
     probabilities = np.empty(members.shape[1:])
     for group in np.unique(groups):
         own = groups == group
-        terms = fit_blend(labels[~own], members[:, ~own], folds[~own], metric, averaged)
+        terms = fit_blend(labels[~own], members[:, ~own], folds[~own], metric)
         probabilities[own] = blend(terms, members[:, own])
     return probabilities
 

@@ -50,15 +50,6 @@ def test_a_members_lean_to_a_class_changes_nothing_and_the_classes_shares_come_b
     assert (balanced.argmax(1) == 0).sum() > (plain.argmax(1) == 0).sum()
 
 
-def test_a_member_that_is_tested_as_an_average_counts_for_more():
-    generator = np.random.default_rng(0)
-    inner = simulated(generator, [(1.5, 0, 1), (1.5, 0, 1)], 2000)
-    # Half of the first one's variance is its own luck, of which four networks keep a quarter.
-    labels, tested, _ = simulated(generator, [(1.5 / 0.625**0.5, 0, 0.625**0.5), (1.5, 0, 1)], 20_000)
-    plain, told = (blend(fit_blend(*inner, "auroc", averaged), tested) for averaged in ([], [True, False]))
-    assert score("auroc", labels, told, 0) > score("auroc", labels, plain, 0) + 0.002
-
-
 def test_a_timid_average_whose_inner_models_lean_costs_no_accuracy():
     def search(probabilities, averaged):
         parts = [(str(fold), np.flatnonzero(folds == fold), probabilities[folds == fold]) for fold in range(4)]
