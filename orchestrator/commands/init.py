@@ -12,7 +12,7 @@ from data_prep.manifest.discover import Found, rows_from_folders, written_from
 from data_prep.manifest.headers import header_key
 from data_prep.manifest.locating import locate
 from data_prep.manifest.naming import label_key, legible, name_sides, usual_spellings
-from data_prep.manifest.parts import part_numbers
+from data_prep.manifest.parts import part_names, part_numbers
 from data_prep.manifest.table import read_table, write_table
 from data_prep.owned_folder import OwnedFolder
 from data_prep.settings import DataSettings, Kind
@@ -20,6 +20,7 @@ from data_prep.survey.columns import FileColumns
 from data_prep.survey.proposal import Proposal, Setting, propose
 from orchestrator.search.columns import NOT_EVIDENCE, matching
 from orchestrator.search.offered_columns import OfferedColumns
+from orchestrator.search.own_folds import fold_names
 from orchestrator.sizing.first_study import size_study
 from orchestrator.sizing.rehearsal import Outline
 from orchestrator.study.first_draft import data_text, design_text, paper_text
@@ -81,6 +82,7 @@ def start_study(
     about_table, to_do = _about_columns(roles, file_columns)
     about_table.insert(0, Setting("manifest", written_from(out.parent, manifest), ""))
     folds = _folds(table, roles, _from_classes(table, roles, about_table, to_do), proposal.kind if paper else None)
+    to_do += _about_parts(table, roles)
 
     if paper:
         kept = [setting for setting in proposal.settings if setting.key == "channels"]
@@ -139,13 +141,30 @@ def _about_variables(variables: OfferedColumns) -> list[str]:
     return to_do
 
 
+def _is_split(table: pd.DataFrame, roles: dict[str, str]) -> bool:
+    """Also where a part is missing: taken as folds, `train` and `test` would each be trained on."""
+    return "fold" in roles and "train" in set(part_names(table[roles["fold"]]))
+
+
+def _about_parts(table: pd.DataFrame, roles: dict[str, str]) -> list[str]:
+    if "fold" not in roles:
+        few = [header for header in table.columns if table[header].nunique() <= MOST_OWN_FOLDS]
+        splits = [one for one in few if {"train", "test"} <= set(part_names(table[one].drop_duplicates()))]
+        return [f"to keep the split in {one!r}, rename that column to fold and run `init` again" for one in splits]
+    if _is_split(table, roles) and part_numbers(table[roles["fold"]]) is None:
+        return [
+            f"put train, val or test in each row of {roles['fold']!r}, and use all three: settings are chosen on val"
+        ]
+    return []
+
+
 def _folds(table: pd.DataFrame, roles: dict[str, str], outer: int, paper_for: Kind | None) -> dict[str, object]:
-    if "fold" in roles and part_numbers(table[roles["fold"]]) is not None:
+    if _is_split(table, roles):
         return {"split": "column"}
     if paper_for == "image" and "fold" not in roles:
         return dict(PAPER_SPLIT)
     if "fold" in roles:
-        return {"inner": "shared" if table[roles["fold"]].nunique() >= FEWEST_FOLDS else FEWEST_FOLDS}
+        return {"inner": "shared" if fold_names(table[roles["fold"]]).nunique() >= FEWEST_FOLDS else FEWEST_FOLDS}
     return {"outer": outer, "inner": outer if paper_for else "shared"}
 
 
@@ -158,8 +177,10 @@ def _outline(
     examples = samples.iloc[:: len(samples) // SCANS_TIMED + 1].copy()
     for header in filter(None, [*files.scans, files.mask]):
         examples[header] = [cell and str(locate(cell, folder)) for cell in examples[header]]
-    folds = set(samples[roles["fold"]]) if "fold" in roles else set()
-    own_folds = list(samples[roles["fold"]]) if "" not in folds and 2 <= len(folds) <= MOST_OWN_FOLDS else None
+    folds = list(fold_names(samples[roles["fold"]])) if "fold" in roles else []
+    own_folds = folds if "" not in folds and 2 <= len(set(folds)) <= MOST_OWN_FOLDS else None
+    if _is_split(table, roles):
+        own_folds = list(part_names(samples[roles["fold"]]).fillna("train"))
     rows = [dict(zip(table.columns, cells, strict=True)) for cells in examples.to_numpy()]
     return Outline(
         data, kind, len(samples), own_folds, rows, "label" in roles and name_sides(set(table[roles["label"]]))
@@ -206,9 +227,10 @@ def _from_classes(table: pd.DataFrame, roles: dict[str, str], settings: list[Set
         return OUTER_FOLDS
     classes = table[roles["label"]].map(label_key).map(usual_spellings(table[roles["label"]]))
     if classes.nunique() == 2:
-        rarer = classes.value_counts().sort_index().idxmin()
+        counts = classes.value_counts().sort_index()
+        rarer, why = counts.idxmin(), "the rarer class" if counts.nunique() > 1 else "the first of two equal classes"
         settings.append(Setting("positive", rarer, "the class that AUPRC and sensitivity refer to"))
-        to_do.append(f"confirm that `positive` is {rarer}, the rarer class")
+        to_do.append(f"confirm that `positive` is {rarer}, {why}")
     patients = table[roles["patient"]].groupby(classes).nunique() if "patient" in roles else classes.value_counts()
     if (fewest := int(patients.min())) < OUTER_FOLDS:
         to_do.append(f"decide whether to keep the class {patients.idxmin()}: {fewest} patients are too few to judge it")

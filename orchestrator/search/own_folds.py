@@ -19,9 +19,7 @@ def own_folds(samples: pd.DataFrame, units: np.ndarray, study: Study) -> tuple[n
             f"The manifest's {column} gives the folds, and the study has `folds.split`: keep one of them. "
             "If the column says train, val or test, write `split: column`."
         )
-    # Spreadsheets write fold 1 as 1, 01 or 1.0.
-    written = samples["fold"].str.strip().str.replace(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", regex=True)
-    folds = written.map(label_key).map(usual_spellings(written))
+    folds = fold_names(samples["fold"])
     if study.folds.split:
         if (parts := part_numbers(folds)) is None:
             found = sorted(set(folds))[:20]
@@ -50,6 +48,12 @@ def own_folds(samples: pd.DataFrame, units: np.ndarray, study: Study) -> tuple[n
     if study.folds.outer not in (None, len(names)):
         raise InputError(f"`folds.outer` is {study.folds.outer}, but the {column} holds {len(names)} folds.")
     return folds.map({name: index for index, name in enumerate(names)}).to_numpy(int), names
+
+
+def fold_names(cells: pd.Series) -> pd.Series:
+    """One spelling for each fold. Spreadsheets write fold 1 as 1, 01 or 1.0."""
+    written = cells.str.strip().str.replace(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", regex=True)
+    return written.map(label_key).map(usual_spellings(written))
 
 
 def _divided(folds: pd.Series, owners: np.ndarray) -> dict[str, pd.Series]:

@@ -23,7 +23,7 @@ def climb(least: Design, ladder: Sequence[Step], seconds_of: Callable[[Design], 
     design, seconds, allowed = least, seconds_of(least), SHARE_PLANNED * 60 * minutes
     ended, missed = set[str](), None
     for step in ladder:
-        parts = {part for part in ("frozen", "network", "candidates", "repeats") if getattr(step, part)}
+        parts = {part for part in ("frozen", "network", "networks", "candidates", "repeats") if getattr(step, part)}
         if parts & ended:
             continue
         if seconds <= allowed and (needed := seconds_of(with_step(design, step))) <= allowed:
@@ -42,7 +42,7 @@ def with_step(design: Design, step: Step) -> Design:
     return replace(
         design,
         frozen=_overlaid(design.frozen, step.frozen),
-        network=_overlaid(design.network, step.network),
+        network=_overlaid(design.network, {"ensemble": step.networks} if step.networks else step.network),
         candidates=step.candidates or design.candidates,
         repeats=step.repeats or design.repeats,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from orchestrator.progress import counted, duration
 from orchestrator.sizing.budget import Climbed, climb, minutes_for, with_step
-from orchestrator.sizing.ladders import LADDERS
+from orchestrator.sizing.ladders import ladder_for
 from orchestrator.sizing.rehearsal import Outline, rehearsal
 from orchestrator.study.first_methods import Design
 
@@ -21,7 +21,7 @@ class Sized:
 
 
 def size_study(outline: Outline, start: Design, minutes: float) -> Sized:
-    least, *ladder = LADDERS[outline.kind]
+    least, *ladder = ladder_for(outline.kind, "split" in start.folds)
     start = with_step(start, least)
     start = replace(start, network={**start.network, "symmetries": _symmetries(outline)})
     with rehearsal(outline, start) as timed:

@@ -16,6 +16,7 @@ class Step:
     adds: str  # words that follow "would add"
     frozen: Mapping[str, object] = field(default_factory=dict)  # settings of `probe`
     network: Mapping[str, object] = field(default_factory=dict)  # settings of `finetune`
+    networks: int | None = None  # its `ensemble`, which may grow where its training cannot
     candidates: int | None = None
     repeats: int | None = None
 
@@ -32,6 +33,7 @@ def _search(candidates: int, **ranges: object) -> Step:
     return Step(f"a search among {candidates} candidates for the network", network=ranges, candidates=candidates)
 
 
+AVERAGED = [Step(f"an average of {count} networks", networks=count) for count in (2, 3, 4, 5, 6, 8)]
 DINOV2_SMALL = "vit_small_patch14_dinov2.lvd142m"
 
 LADDERS: dict[Kind, list[Step]] = {
@@ -64,3 +66,10 @@ LADDERS: dict[Kind, list[Step]] = {
         *_repeats(2, 3),
     ],
 }
+
+
+def ladder_for(kind: Kind, single_split: bool) -> list[Step]:
+    """Folds test the average of their inner networks. A single split tests one, so it gets more before a search."""
+    steps = LADDERS[kind]
+    search = next(place for place, step in enumerate(steps) if step.candidates)
+    return [*steps[:search], *AVERAGED * single_split, *steps[search:]]

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from data_prep.cohort.pipeline import Pipeline
 from data_prep.cohort.prepare import MOST_DEFAULT_WORKERS
 from data_prep.errors import InputError
+from data_prep.manifest.parts import PARTS
 from data_prep.manifest.samples import read_manifest
 from data_prep.manifest.table import write_table
 from data_prep.memory_budget import MemoryBudget
@@ -56,7 +57,7 @@ class Rehearsal:
     watch: Stopwatch
     cores: int
     preparing: float
-    _paces: dict[str, tuple[Pace, int]] = field(default_factory=dict)
+    _paces: dict[str, tuple[Pace, int, int]] = field(default_factory=dict)
 
     @property
     def machine(self) -> str:
@@ -78,21 +79,24 @@ class Rehearsal:
         return list(dict.fromkeys(one.timm_model for one in sources if one.download and one.timm_model))
 
     def _pace(self, method: Method, search: SearchPlan) -> Pace:
-        """Each network is timed once, as its training grows in step with its epochs."""
-        epochs = method.written().get("epochs", 1)
-        key = repr(
-            {name: one for name, one in method.written().items() if name not in ("epochs", "lr", "weight_decay")}
-        )
+        """Each network is timed once, as its time grows in step with its epochs and its `ensemble`."""
+        settings = method.written()
+        epochs, networks = settings.pop("epochs", 1), settings.pop("ensemble", 1)
+        key = repr({name: one for name, one in settings.items() if name not in ("lr", "weight_decay")})
         if key not in self._paces:
-            self._paces[key] = self.watch.pace(method, search), epochs
-        pace, timed = self._paces[key]
-        return replace(pace, training=pace.training * epochs / timed) if isinstance(pace, NetworkPace) else pace
+            self._paces[key] = self.watch.pace(method, search), epochs, networks
+        pace, timed_epochs, timed_networks = self._paces[key]
+        if not isinstance(pace, NetworkPace):
+            return pace
+        more = networks / timed_networks
+        training = pace.training * more * epochs / timed_epochs
+        return replace(pace, building=more * pace.building, training=training, predicting=more * pace.predicting)
 
 
 @contextmanager
 def rehearsal(outline: Outline, least: Design) -> Iterator[Rehearsal]:
     study, cores = _study(outline, least), offered_cpus(1)
-    folds = FoldPlan(_stand_in_samples(outline), study, 0)
+    folds = FoldPlan(_stand_in_samples(outline, bool(study.folds.split)), study, 0)
     preparing = _sampling_seconds(outline) / min(cores, MOST_DEFAULT_WORKERS) + SAMPLE_SECONDS * outline.samples
     with stopwatch(study, _stand_in_pixels(outline, len(folds.fold)), CLASSES, downloads=False) as watch:
         yield Rehearsal(outline, folds, watch, cores, preparing)
@@ -105,12 +109,12 @@ def _study(outline: Outline, design: Design) -> Study:
     return study.model_copy(update={"methods": methods})
 
 
-def _stand_in_samples(outline: Outline) -> pd.DataFrame:
+def _stand_in_samples(outline: Outline, single_split: bool) -> pd.DataFrame:
     """As many as the cohort's, with each class in each fold."""
     if outline.own_folds is None:
         table = pd.DataFrame(index=range(max(outline.samples, FEWEST_ROWS)))
     else:
-        spare = sorted(set(outline.own_folds)) * 2 * CLASSES
+        spare = sorted(PARTS if single_split else set(outline.own_folds)) * 2 * CLASSES
         table = pd.DataFrame({"fold": sorted([*outline.own_folds, *spare])})
     ids = table.index.astype(str)
     return table.assign(sample=ids, patient=ids, label=(table.index % CLASSES).astype(str))

@@ -21,7 +21,10 @@ ABOUT_METHODS = {
     "network": "a network trained on your scans",
     "ensemble": "the others combined, with no more training",
 }
-ABOUT_SETTINGS = {"symmetries": "set none if a mirrored or turned sample could have another label"}
+ABOUT_SETTINGS = {
+    "symmetries": "must be none if a mirrored or turned sample could have another label",
+    "ensemble": "so many networks are trained, and averaged",
+}
 WHOLE_HEADS = """\
   # For whole heads, name a template and the regions to crop, in its RAS mm. Then set `size: 32` and no `spacing`.
   # template: template.nii.gz

@@ -196,6 +196,35 @@ def test_a_fold_column_gives_a_split_or_folds(tmp_path, cells, tested):
     assert len(StudyPlan.of(study).folds[0].outer_folds) == tested
 
 
+def test_folds_are_counted_as_a_run_counts_them(tmp_path):
+    _, study = started(tmp_path, with_columns(tmp_path, fold=["1", "1.0", "2", "02"]))
+    assert StudyPlan.of(study).folds[0].names == ["1", "2"]
+
+
+@pytest.mark.parametrize("cells", [["train", "Train", "test", "test"], ["train", "val", "test", "external"], ["train"]])
+def test_a_split_that_lacks_a_part_never_becomes_folds_that_train_on_its_test_rows(tmp_path, cells):
+    said, study = started(tmp_path, with_columns(tmp_path, fold=cells))
+    assert any("use all three" in line for line in said.to_do)
+    with pytest.raises(InputError, match="must hold train, val and test"):
+        StudyPlan.of(study)
+
+
+def test_a_split_under_another_header_is_pointed_out_and_equal_classes_have_no_rarer_one(tmp_path):
+    said, _ = started(tmp_path, with_columns(tmp_path, subset=["train", "train", "test"]))
+    assert "two equal classes" in said.to_do[0] and "keep the split in 'subset'" in said.to_do[1]
+
+
+def test_on_a_single_split_more_minutes_buy_networks_to_average_before_a_search_or_repeats(tmp_path, monkeypatch):
+    monkeypatch.setattr(rehearsal, "offered_cpus", lambda _: 1)
+    found = []
+    for cells, minutes in [(["train", "val", "test"], 2), (["train", "val", "test"], 1000), ("aabbcc", 1000)]:
+        _, study = started(tmp_path, with_columns(tmp_path, fold=cells), minutes=minutes)
+        network = study.methods["network"]
+        found.append((network.settings["ensemble"], bool(network.ranges), study.folds.repeats))
+        (tmp_path / "out/study.yaml").unlink()
+    assert found == [(3, False, 1), (8, True, 3), (1, True, 3)]
+
+
 def test_a_manifest_that_needs_mending_still_gets_a_study(tmp_path):
     rows = [{"file": "absent.nii", "fold": "a" * (n % 2)} for n in range(3)]
     said, study = started(tmp_path, rows)

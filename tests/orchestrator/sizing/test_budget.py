@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.sizing.budget import climb, minutes_for, with_step
-from orchestrator.sizing.ladders import LADDERS, Step
+from orchestrator.sizing.ladders import LADDERS, Step, ladder_for
 from orchestrator.study.first_methods import Design
 from orchestrator.study.reading import build_study
 from trainables.recipes.finetune_settings import OWN_MODEL
@@ -42,10 +42,10 @@ def test_a_step_too_dear_leaves_its_time_to_other_parts_and_spare_time_is_not_sp
     assert (long.seconds, long.missed) == (20 + 200 + 300 * 3 * 2, None)
 
 
-@pytest.mark.parametrize("ladder", LADDERS.values(), ids=list(LADDERS))
-def test_every_step_of_a_ladder_is_a_valid_study(ladder):
+@pytest.mark.parametrize("kind", LADDERS)
+def test_every_step_of_a_ladder_is_a_valid_study(kind):
     design = Design({"outer": 5}, ["age"])
-    for step in ladder:
+    for step in ladder_for(kind, single_split=True):
         design = with_step(design, step)
         study = build_study({"data": {"manifest": "unread.csv"}, **design.sections()})
         assert study.ensembles == {"ensemble": ["clinical", "frozen", "network"]}
