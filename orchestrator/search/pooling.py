@@ -5,6 +5,7 @@ each is differs between cohorts, so a few sizes are tried and weighted by how we
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ LATE_CHANGES = (0.01, 0.02, 0.06)  # of what full training adds
 LASTING_NOISE = 0.4  # the correlation between a fit's early noise and that at its end
 REACH = 0.4  # of a range: how far candidates may lie apart, and still score alike
 SMOOTH_SHARE = 0.8  # of the candidates' differences; the rest is each one's own
+MOST_SCORES = 300  # beyond this folds are merged, as time grows with the cube of the scores' number
 
 
 class Seen(NamedTuple):
@@ -44,6 +46,7 @@ class Estimates:
 
 
 def estimate(ranges: Mapping[str, Range], candidates: Sequence[SettingValues], seen: Sequence[Seen]) -> Estimates:
+    seen = _merged(seen) if len(seen) > MOST_SCORES else seen
     who, fold, late, samples, scores = map(np.array, zip(*seen, strict=True))
     alike = SMOOTH_SHARE * _likeness(ranges, candidates) + (1 - SMOOTH_SHARE) * np.eye(len(candidates))
     same_fold, same_time = np.equal.outer(fold, fold), np.equal.outer(late, late)
@@ -64,6 +67,22 @@ def estimate(ranges: Mapping[str, Range], candidates: Sequence[SettingValues], s
     doubts += (means - mean)[:, :, None] * (means - mean)[:, None, :]
     # Rounded, so that a last bit cannot change a choice between machines.
     return Estimates(mean.round(7), np.average(doubts, axis=0, weights=weights).round(10))
+
+
+def _merged(seen: Sequence[Seen]) -> list[Seen]:
+    """Folds that scored the same candidates count as one larger fold."""
+    entrants: defaultdict[int, set[tuple[int, bool]]] = defaultdict(set)
+    for one in seen:
+        entrants[one.fold].add((one.candidate, one.late))
+    stand_in = {frozenset(who): fold for fold, who in entrants.items()}
+    groups: defaultdict[tuple[int, int, bool], list[Seen]] = defaultdict(list)
+    for one in seen:
+        groups[one.candidate, stand_in[frozenset(entrants[one.fold])], one.late].append(one)
+    merged = []
+    for where, group in groups.items():
+        samples = sum(one.samples for one in group)
+        merged.append(Seen(*where, samples, sum(one.samples * one.score for one in group) / samples))
+    return merged
 
 
 def _likeness(ranges: Mapping[str, Range], candidates: Sequence[SettingValues]) -> np.ndarray:

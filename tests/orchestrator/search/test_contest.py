@@ -131,6 +131,23 @@ def test_pooled_scores_are_those_of_scikit_learns_gaussian_process():
     assert np.diff(ours.means) == pytest.approx(np.diff(np.average(means, axis=0, weights=likelihoods)), abs=1e-6)
 
 
+def test_many_folds_are_merged_and_give_the_same_estimates(monkeypatch):
+    places, generator = np.linspace(0, 1, 8), np.random.default_rng(0)
+    ease, samples = generator.normal(0, 0.1, 12), generator.integers(10, 40, 12)
+    seen = [
+        pooling.Seen(number, fold, late, samples[fold], ease[fold] + generator.normal(0.8 - (x - 0.6) ** 2, 0.03))
+        for number, x in enumerate(places)
+        for late, folds in ((False, (3, 6, 12)[number % 3]), (True, 3 * (number > 5)))
+        for fold in range(folds)
+    ]
+    monkeypatch.setattr(pooling, "NOISES", (0.15,))  # merging hides only how a candidate's scores scatter
+    asked = {"x": Range("uniform", (0.0, 1.0))}, [{"x": x} for x in places], seen
+    whole = pooling.estimate(*asked)
+    monkeypatch.setattr(pooling, "MOST_SCORES", 10)
+    assert len(pooling._merged(seen)) == 8 + 5 + 2 + 2
+    assert np.diff(pooling.estimate(*asked).means) == pytest.approx(np.diff(whole.means), abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("chosen", "searched"),
     [
