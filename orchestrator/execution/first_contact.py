@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.errors import StudyFailed
-from orchestrator.execution.dispatch import Dispatcher
+from orchestrator.execution.dispatch import IDLE_SECONDS_PER_SLOT, Dispatcher
 from orchestrator.execution.executor import Assignment, Reply
 from orchestrator.execution.slots import Capacity, Claim
 from orchestrator.execution.worker_monitor import WorkerMonitor
@@ -11,7 +11,6 @@ from orchestrator.progress import Progress
 from trainables.devices.description import Hardware
 
 DEATHS_TO_GIVE_UP = 8
-ANSWER_SECONDS = 0.01
 
 
 class FirstContact:
@@ -46,11 +45,12 @@ class FirstContact:
             return self._dispatcher.assign(trial)
         claim = self._monitor.slots.claim()
         # One alone asks a GPU: of two that shared a card, the first to answer might be one that it had refused.
-        most = 1 if claim.gpus else min(self._monitor.slots.count(claim), self._fits)
-        if len(self._asking) >= max(most, 1):
+        most = 1 if claim.gpus else max(1, min(self._monitor.slots.count(claim), self._fits))
+        if len(self._asking) >= most:
             return None
         self._asking[trial] = claim
-        return Assignment(claim, idle_seconds=ANSWER_SECONDS)
+        # Those that find no work repeat this assignment, and together must not swamp the driver.
+        return Assignment(claim, idle_seconds=IDLE_SECONDS_PER_SLOT * most)
 
     def started(self, trial: str) -> None:
         if self._dispatcher:

@@ -151,7 +151,7 @@ class SearchRunner:
             board.update(now=True)
 
     def keep_weights(self) -> None:
-        """Check all weights before Ray starts, and copy published ones, as a moved folder may have no network."""
+        """Check all weights before any fit, and copy published ones, as a moved folder may have no network."""
         for method in self.study.methods.values():
             for settings in corners_of(method):
                 name = weights_name(catalogue.weights_source(method.recipe, settings))

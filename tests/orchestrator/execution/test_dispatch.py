@@ -179,6 +179,17 @@ def test_workers_that_die_as_they_start_end_the_study_with_the_cause(tmp_path):
         cluster.study()
 
 
+def test_idle_workers_call_the_driver_no_more_often_on_a_large_machine(tmp_path):
+    cluster, calls_a_second = Simulation(tmp_path, {"head": Claim(64, 0)}), []
+
+    def each_tick():
+        naps = [trial.assignment.idle_seconds for trial in cluster.trials.values() if not trial.assignment.jobs]
+        calls_a_second.append(sum(1 / nap for nap in naps))
+
+    cluster.each_tick = each_tick
+    assert cluster.study().complete and 0 < max(calls_a_second) < 101
+
+
 def test_a_study_waits_its_turn_behind_another_however_long_that_takes(tmp_path):
     cluster = Simulation(tmp_path, {"head": CPU_NODE}, resources={"wait_minutes": 2})
     cluster.workers_start, cluster.other_drivers = False, True
