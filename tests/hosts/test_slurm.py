@@ -17,6 +17,7 @@ SUBMIT, STATUS = re.findall(r"^```sh\n(.*?)\n```", (ROOT / "docs/slurm.md").read
 PLAIN_SUBMIT = re.sub(r"--array=\S+ ", "", SUBMIT)
 SCRIPT, RUN = "examples/clusters/slurm.sbatch", "runs/first"
 # Fits sign in, and after the first few wait for the test, so that the story does not depend on the machine's speed.
+# They nap, as quick fits would all travel to one node in a batch, and leave none for the nodes that are awaited.
 RECIPE = """\
 import json, os, time
 from pathlib import Path
@@ -32,6 +33,7 @@ def linear(classes):
         seen |= node["Resources"] | {"head": ray.get_runtime_context().gcs_address}
         with (home / "fits.jsonl").open("a") as file:
             print(json.dumps(seen), file=file)
+        time.sleep(2)
         while (home / "hold").exists() and len(list(home.glob("runs/first/fits/*.npz"))) >= 2:
             time.sleep(0.5)
     return nn.Sequential(nn.AdaptiveAvgPool3d(4), nn.Flatten(), nn.Linear(64, classes))
