@@ -115,10 +115,13 @@ class Job:
         if self._read_study()[0] != self._study:
             raise InputError(f"{self._study_file} was edited while its jobs ran. Submit them again to run it as it is.")
         from orchestrator.commands.prepare import claim_run_folder
+        from orchestrator.storage.input_copies import claim_copies
+        from orchestrator.study.reading import load_study
 
         with contextlib.ExitStack() as stack:
             try:
                 claim_run_folder(self._folder, [])
+                claim_copies(load_study(self._study_file), self._folder.files)
                 stack.enter_context(self._folder.locked())
             except InputError:
                 if self._folder.running or number in self._heads.numbers():

@@ -21,7 +21,7 @@ from orchestrator.search.run_writer import RunWriter, data_hash
 from orchestrator.search.schedule import Schedule
 from orchestrator.search.study_plan import StudyPlan
 from orchestrator.storage.history import designs_seen, folds_hash, has_predictions, keep_version
-from orchestrator.storage.input_copies import checked_copies, copy_input, named_files
+from orchestrator.storage.input_copies import checked_copies, claim_copies, copy_input, named_files
 from orchestrator.storage.run_folder import RunFolder
 from orchestrator.storage.run_state import Provenance, RunState
 from orchestrator.storage.tables import read_run_table
@@ -62,6 +62,7 @@ def prepared_run(
     inputs = [*input_files(plan.manifest, study.data), *named.values()]
     folder = RunFolder(out, inputs)
     claim_run_folder(folder, inputs)
+    claim_copies(study, folder.files)
     exports = export and claim_export_folder(export, plan.manifest, inputs, folder.path / WORKING_FOLDER / "exports")
     with folder.locked():
         earlier = _Earlier(folder, observer)

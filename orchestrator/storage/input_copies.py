@@ -19,12 +19,20 @@ from trainables.recipes.user_modules import RecipeCode, code_of
 NAME_LENGTH = 16
 
 
+def claim_copies(study: Study, files: OwnedFolder) -> None:
+    """Refuse now, before anything is written, where a file of the user's is in a copy's way."""
+    wanted = {_place_of(file, found := file_digest(file)): found for file in named_files(study).values()}
+    for code in (code_of(method.recipe.file) for method in study.methods.values() if method.recipe.file):
+        wanted |= {f"{_folder_of(code)}/{module.name}": bytes_digest(module.source) for module in code.modules}
+    files.claim(name for name, content_hash in wanted.items() if not _holds(files.root / name, content_hash))
+
+
 def with_copied_recipes(study: Study, files: OwnedFolder) -> Study:
     methods = dict(study.methods)
     for name, method in study.methods.items():
         if file := method.recipe.file:
             code = code_of(file)
-            folder = f"recipes/{_name_of(code)}"
+            folder = _folder_of(code)
             for module in code.modules:
                 if not _holds(files.root / folder / module.name, bytes_digest(module.source)):
                     files.write(f"{folder}/{module.name}", module.source, durable=True)
@@ -58,7 +66,7 @@ def named_files(study: Study) -> dict[str, Path]:
 def copy_input(file: Path, files: OwnedFolder) -> str:
     """Return the copy's path within the folder."""
     content_hash = file_digest(file)
-    name = f"inputs/{content_hash[:NAME_LENGTH]}/{file.name}"
+    name = _place_of(file, content_hash)
     if not _holds(files.root / name, content_hash):
         with files.file(name, durable=True) as scratch:
             shutil.copyfile(file, scratch)
@@ -73,6 +81,14 @@ def input_copy(run: Path, name: str) -> Path | None:
 
 def checked_copies(run: Path, names: Mapping[str, str]) -> dict[str, str]:
     return {written: name for written, name in names.items() if input_copy(run, name)}
+
+
+def _place_of(file: Path, content_hash: str) -> str:
+    return f"inputs/{content_hash[:NAME_LENGTH]}/{file.name}"
+
+
+def _folder_of(code: RecipeCode) -> str:
+    return f"recipes/{_name_of(code)}"
 
 
 def _name_of(code: RecipeCode) -> str:

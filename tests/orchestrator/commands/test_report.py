@@ -29,7 +29,8 @@ def run(finished, tmp_path):
 
 @pytest.mark.slow
 def test_a_full_run_has_every_table_and_the_files_hold_the_same_numbers(finished):
-    assert list(finished.tables) == list(PRESENTERS)
+    absent = ("ensemble_weights", "training")  # it has no ensemble, and no held-out curves
+    assert list(finished.tables) == [name for name in PRESENTERS if name not in absent]
     written = pd.read_csv(finished.html.parent / "tables" / "summary.csv")
     pd.testing.assert_frame_equal(written, finished.tables["summary"], check_dtype=False)
 
