@@ -25,38 +25,41 @@ def prepared_pixels(data: Path, scratch: Path) -> list[str]:
     return options
 
 
+def arguments_for(data: Path) -> dict[str, list[str | Path]]:
+    vessels, images = data / "vesselmnist3d", data / "edd2020"
+    return {
+        "race": [vessels],
+        "curriculum": [images],
+        "probe": [images],
+        "scoreboard": [data],
+        "replay": [],
+        "replay_samplers": [],
+        "averaging": ["vessels", vessels],
+        "ensemble": [],
+        "shortcuts": [vessels],
+        "fit": ["all"],
+        "optimiser": [],
+        "preparation": [data],
+        "registration": [data],
+        "copies": [data],
+        "report": [],
+        "scale": [],
+    }
+
+
 def main() -> None:
-    names = (
-        "race",
-        "probe",
-        "fit",
-        "optimiser",
-        "preparation",
-        "registration",
-        "report",
-        "scale",
-        "shortcuts",
-        "replay",
-        "replay_samplers",
-        "copies",
-        "ensemble",
-        "averaging",
-    )
+    names = list(arguments_for(Path()))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     options = parser.parse_args()
-    vessels = [options.data / "vesselmnist3d"]
-    arguments = {"race": vessels, "shortcuts": vessels, "preparation": [options.data], "registration": [options.data]}
-    arguments["averaging"] = ["vessels", *vessels]
-    arguments["probe"] = [options.data / "edd2020"]
-    arguments["copies"] = [options.data]
+    arguments = arguments_for(options.data)
     with tempfile.TemporaryDirectory() as scratch:
         if "fit" in options.only:
-            arguments["fit"] = ["all", *prepared_pixels(options.data, Path(scratch))]
+            arguments["fit"] += prepared_pixels(options.data, Path(scratch))
         for name in options.only:
             print(f"\n## {name}\n", flush=True)
-            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments.get(name, [])], check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments[name]], check=True)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class Progress:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:g} {noun}{'s' * (count != 1)}"
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.evaluation.cases import Results
-from orchestrator.report.wording import UNDEFINED, counted, heading, number, percent, span
+from orchestrator.progress import counted
+from orchestrator.report.wording import UNDEFINED, heading, number, percent, span
 
 Row = Mapping[str, Any]
 

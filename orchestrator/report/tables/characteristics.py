@@ -6,9 +6,9 @@ import pandas as pd
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.tables.characteristics import EVERYONE
 from orchestrator.evaluation.tables.groups import SMALLEST_GROUP
+from orchestrator.progress import counted
 from orchestrator.report.content import Section, Table
 from orchestrator.report.tables.cells import Row
-from orchestrator.report.wording import counted
 
 
 def characteristics(results: Results, values: pd.DataFrame) -> Table:

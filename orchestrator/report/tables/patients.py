@@ -3,9 +3,10 @@
 import pandas as pd
 
 from orchestrator.evaluation.cases import ARM, Results
+from orchestrator.progress import counted
 from orchestrator.report.content import Section, Table
 from orchestrator.report.tables.cells import by_metric, leading_rows
-from orchestrator.report.wording import at_fraction, counted
+from orchestrator.report.wording import at_fraction
 
 
 def per_patient(results: Results, values: pd.DataFrame) -> Table:

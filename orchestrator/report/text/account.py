@@ -7,6 +7,7 @@ from importlib.metadata import version
 from data_prep.sampling.wording import describe
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
+from orchestrator.progress import counted
 from orchestrator.report.content import Account
 from orchestrator.report.text.clinical import calibration_text, subgroups_text, utility_text
 from orchestrator.report.text.design import (
@@ -17,7 +18,7 @@ from orchestrator.report.text.design import (
     training_texts,
 )
 from orchestrator.report.text.statistics import statistics_text
-from orchestrator.report.wording import counted, listed, setting_text
+from orchestrator.report.wording import listed, setting_text
 from orchestrator.study.methods import Method
 
 NOT_KNOWN = "Not known from predictions alone."

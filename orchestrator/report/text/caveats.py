@@ -9,8 +9,9 @@ from orchestrator.evaluation.inputs.subgroup_columns import check_subgroups
 from orchestrator.evaluation.tables.groups import SMALLEST_GROUP
 from orchestrator.evaluation.tables.subgroups import subgroup_columns
 from orchestrator.evaluation.verdict import scarce_classes
+from orchestrator.progress import counted
 from orchestrator.report.text.headline import with_interval
-from orchestrator.report.wording import counted, metric_name
+from orchestrator.report.wording import metric_name
 
 ONE_ROW_NOTE = (
     "There are no patient ids, so each sample counts as its own patient. If some share a patient, the scores may be "

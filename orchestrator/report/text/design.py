@@ -9,7 +9,8 @@ import pandas as pd
 from orchestrator.evaluation.cases import Results
 from orchestrator.evaluation.inputs.saved_run import SavedRun
 from orchestrator.evaluation.tables.search import NAME_LISTS
-from orchestrator.report.wording import counted, listed, metric_name, percent, setting_text
+from orchestrator.progress import counted
+from orchestrator.report.wording import listed, metric_name, percent, setting_text
 from orchestrator.storage.tables import SEARCH
 from orchestrator.study.methods import Method
 from orchestrator.study.ranges import Range

@@ -7,7 +7,8 @@ from orchestrator.evaluation.cases import Results, Unfinished
 from orchestrator.evaluation.statistics.resampling import Estimate
 from orchestrator.evaluation.statistics.significance import ALPHA
 from orchestrator.evaluation.verdict import Margin
-from orchestrator.report.wording import counted, metric_name, number, p_value, percent, span
+from orchestrator.progress import counted
+from orchestrator.report.wording import metric_name, number, p_value, percent, span
 
 
 def headline(analysis: Analysis) -> str:
