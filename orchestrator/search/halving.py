@@ -21,7 +21,7 @@ from trainables.contract.request import SettingValues
 from trainables.recipes import catalogue
 
 FEWEST_SCREENED = 3
-MAX_FITS = 200_000
+MAX_FITS = 250_000  # as searches ask for them: one that two outer folds share counts twice
 FEWEST_AVERAGED = 3  # with two inner folds, each model has seen only half of the patients
 
 Steps = Generator[list[Fit], None, None]
