@@ -88,7 +88,7 @@ def test_own_folds_that_split_a_patient_are_refused_by_name():
         (5, {"folds": {"inner": 5}}, "Class 'b' has 4 patients for the 5 inner folds"),
         (5, {"label_fractions": [0.2, 1]}, "Class 'b' has 5 patients in all and 0 in .* fraction 0.2"),
         (20, {"folds": {"outer": 2}}, "at least 3 outer folds"),
-        (20, {"search": {"candidates": 10_000}, "folds": {"repeats": 20}}, "limit is 200,000"),
+        (20, {"search": {"candidates": 10_000}, "folds": {"repeats": 20}}, "limit is 250,000"),
     ],
 )
 def test_a_plan_that_cannot_work_is_refused_before_training(rare, sections, message):
