@@ -185,7 +185,9 @@ class Job:
                         f"This job is the head, at {notice.address}, with {offered_cpus(self._cpus_per_fit)} CPU(s)."
                     )
                     command = [*self._run_command, f"--address={notice.address}"]
-                    run = stack.enter_context(child_process(command, env=cluster_environment(notice.token)))
+                    # Its scratch folder goes with the node's, even if it has to be killed at the time limit.
+                    environment = cluster_environment(notice.token) | {"TMPDIR": str(node.scratch)}
+                    run = stack.enter_context(child_process(command, env=environment))
 
     def _head_ip(self) -> str:
         own = own_addresses()
