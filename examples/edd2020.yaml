@@ -18,7 +18,7 @@ methods:
     patch_size: 112
     patch_epochs: 4
     epochs: 4
-    finetune: head
+    finetune: head-by-epochs  # as in the paper; `head` solves for the last layer, in less time
     batch_size: 16
     lr: {choice: [3e-4, 1e-3]}
   whole_images: {<<: *resnet, patch_epochs: 0, epochs: 6, finetune: all}
