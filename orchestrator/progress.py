@@ -46,7 +46,7 @@ class Progress:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
