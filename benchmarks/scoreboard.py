@@ -35,7 +35,13 @@ ROWS = {
     "edd2020": Row("edd2020/manifest.csv", 5, 0.94, data=NO_IDS | {"exclude": ["EDD2020_AJ0020"]}),  # a copy of AJ0019
     "lidc_nodules": Row("lidc_nodules/manifest.csv", 10, 0.93, ("--columns=diameter_mm",)),
     "breast_usg": Row("breast_usg/manifest.csv", 5, 0.88, without_class="normal"),
-    "vessels_official": Row("vesselmnist3d/manifest.csv", 30, 0.966, data=NO_IDS, parts="official_split"),
+    "vessels_official": Row(
+        "vesselmnist3d/manifest.csv",
+        30,
+        0.966,
+        data=NO_IDS | {"exclude": ["train_0589"]},  # a near copy of val_0165
+        parts="official_split",
+    ),
 }
 
 
@@ -49,7 +55,7 @@ def write_manifest(row: Row, data: Path, folder: Path, subsample: int | None) ->
         if row.parts:  # the official test rows are scored once, so a trial makes do with the others
             table = table[table["fold"] != "test"]
             table["fold"] = [("train", "train", "val", "test")[place % 4] for place in range(len(table))]
-        excluded = table["path"].map(lambda path: Path(path).stem in row.data.get("exclude", ()))
+        excluded = table["path"].map(lambda path: Path(path).name.partition(".")[0] in row.data.get("exclude", ()))
         table = pd.concat([table[excluded], table[~excluded].sample(min(subsample, sum(~excluded)), random_state=0)])
     table.to_csv(folder / "manifest.csv", index=False)
     return folder / "manifest.csv"
